@@ -1,0 +1,80 @@
+"""The exception tree, grouped by what a caller would do about each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+class LarkError(Exception):
+    """Base of every error of ours. ``code`` is the platform's code, when it gave one."""
+
+    def __init__(self, message: str, *, code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class ConfigError(LarkError, ValueError):
+    """An argument or an environment variable cannot be used as it is."""
+
+
+class LoginError(LarkError):
+    """The platform refuses this app. Trying again will not help."""
+
+
+class WrongDomainError(LoginError):
+    """A Lark app on Feishu, or the reverse."""
+
+
+class TooManyConnectionsError(LoginError):
+    """The app has used up its long connections."""
+
+
+class NetworkError(LarkError):
+    """The platform could not be reached, was busy, or the link was lost."""
+
+
+class GaveUpError(NetworkError):
+    """The allowed reconnect attempts are spent."""
+
+
+class InboxError(LarkError):
+    """The durable inbox cannot be opened, read or written."""
+
+
+class ApiError(LarkError):
+    """The HTTP API refused a request."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: int | None = None,
+        msg: str = "",
+        status: int = 0,
+        log_id: str = "",
+        scopes: Iterable[str] = (),
+    ) -> None:
+        super().__init__(message, code=code)
+        #: The platform's own words, which are not stable.
+        self.msg = msg
+        #: The HTTP status.
+        self.status = status
+        #: What the platform's support asks for.
+        self.log_id = log_id
+        #: For a missing permission: the scopes, any one of which would do.
+        self.scopes = tuple(scopes)
+
+
+def describe(error: BaseException) -> str:
+    """An exception in one line, for a status or a stored record."""
+    text = " ".join(str(error).split())
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def quoted(text: object, secrets: Iterable[str] = ()) -> str:
+    """A peer's words made fit for an error: one short printable line, less the secrets."""
+    line = str(text)
+    for secret in secrets:
+        if secret:
+            line = line.replace(secret, "***")
+    return "".join(c if c.isprintable() else " " for c in line[:500]).strip()

@@ -1,0 +1,103 @@
+"""Small Trio building blocks."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Generic, NoReturn, TypeVar
+
+import trio
+
+if sys.version_info < (3, 11):
+    from exceptiongroup import BaseExceptionGroup
+
+T = TypeVar("T")
+
+
+def lone(error: BaseException) -> BaseException:
+    """The single cause inside nested exception groups, or `error` if there is no single one."""
+    cause: BaseException | None = error
+    if isinstance(error, BaseExceptionGroup):
+        # Leaving out Cancelled loses nothing: the next checkpoint raises it again.
+        cause = error.split(trio.Cancelled)[1]
+    while isinstance(cause, BaseExceptionGroup) and len(cause.exceptions) == 1:
+        cause = cause.exceptions[0]
+    return error if cause is None or isinstance(cause, BaseExceptionGroup) else cause
+
+
+@contextmanager
+def bare_errors() -> Iterator[None]:
+    """Raise a lone error without the exception groups around it."""
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        error = lone(group)
+        context = error.__context__
+        try:
+            raise error
+        finally:
+            error.__context__ = context
+
+
+@asynccontextmanager
+async def open_nursery() -> AsyncIterator[trio.Nursery]:
+    """A nursery that raises a lone error bare."""
+    with bare_errors():
+        async with trio.open_nursery() as nursery:
+            yield nursery
+
+
+async def in_thread(fn: Callable[..., T], *args: object, abandon: bool = False) -> T:
+    """Run blocking work without queueing behind the threads that handlers occupy."""
+    return await trio.to_thread.run_sync(
+        fn, *args, limiter=trio.CapacityLimiter(1), abandon_on_cancel=abandon
+    )
+
+
+class Deadlines(Generic[T]):
+    """Items that fall due a fixed time after they were added.
+
+    They fall due in the order of adding, so one task serves them all, and an item that is
+    discarded in time costs no timer.
+    """
+
+    def __init__(self, delay: float, on_due: Callable[[T], object]) -> None:
+        self._delay = delay
+        self._on_due = on_due
+        self._added: dict[T, float] = {}
+        self._asleep: trio.Event | None = None
+
+    def __len__(self) -> int:
+        return len(self._added)
+
+    def items(self) -> list[T]:
+        return list(self._added)
+
+    def add(self, item: T, now: float) -> None:
+        self._added[item] = now
+        if self._asleep is not None:
+            self._asleep.set()
+            self._asleep = None
+
+    def discard(self, item: T) -> float | None:
+        """Forget `item`, and tell when it was added if it was still here."""
+        return self._added.pop(item, None)
+
+    async def run(self) -> NoReturn:
+        while True:
+            if not self._added:
+                self._asleep = trio.Event()
+                await self._asleep.wait()
+            now = trio.current_time()
+            oldest = next(iter(self._added.values()), now)
+            await trio.sleep_until(max(oldest + self._delay, now + 0.01))
+            limit = trio.current_time() - self._delay
+            due = []
+            for item, added in self._added.items():
+                if added > limit:
+                    break
+                due.append(item)
+            for item in due:
+                self._on_due(item)
+                self._added.pop(item, None)
