@@ -1,0 +1,46 @@
+"""The seam between the engine, which runs on Trio, and the user's code, wherever that runs."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from typing import Any, TypeVar
+
+import trio
+
+from ._tasks import open_nursery
+
+T = TypeVar("T")
+
+
+class Host:
+    """User code that runs on Trio itself, so that crossing the seam is a plain call."""
+
+    def call(self, fn: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
+        """From the engine: run user code."""
+        return fn(*args)
+
+    def engine(self, fn: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
+        """From user code: run Trio code."""
+        return fn(*args)
+
+    def held(self) -> AbstractAsyncContextManager[object]:
+        """From user code: keep the engine's Trio run alive between calls."""
+        return nullcontext()
+
+    @asynccontextmanager
+    async def alongside(self, fn: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+        """From user code: run Trio code while the block runs, and wait for it afterwards."""
+        async with open_nursery() as nursery:
+            nursery.start_soon(fn)
+            yield
+
+    def alarm(self) -> tuple[Callable[[], None], Callable[[], Awaitable[object]]]:
+        """From user code: a function that rings from any thread, and one that waits for it."""
+        event, token = trio.Event(), trio.lowlevel.current_trio_token()
+
+        def ring() -> None:
+            with suppress(trio.RunFinishedError):
+                token.run_sync_soon(event.set)
+
+        return ring, event.wait

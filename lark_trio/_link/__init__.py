@@ -1,0 +1,1 @@
+"""The long connection: discovery, one socket at a time, and the retry loop."""

@@ -1,0 +1,245 @@
+"""One socket's life: handshake, receive loop, acks, heartbeat, fragment expiry, close."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+import trio
+from trio_websocket import ConnectionClosed, WebSocketConnection, wrap_client_stream
+from wsproto.utilities import ProtocolError
+
+from .._errors import LarkError, NetworkError, quoted
+from .._json import load_object
+from .._net.dial import Dialer, close
+from .._settings import MIB, USER_AGENT, Settings
+from .._status import Board
+from .._tasks import open_nursery
+from .._wire import frames
+from .._wire.endpoint import Endpoint, handshake_refusal
+from .._wire.fragments import Reassembler, TooLarge
+from .._wire.timing import Liveness, Schedule, Send
+from .pipe import Pipe
+
+log = logging.getLogger("lark_trio.link")
+
+#: For the last acks and the closing handshake, on a healthy link and on one given up.
+CLOSE_WAIT = 1.0
+CLOSE_WAIT_LOST = 0.1
+_LOST = (ConnectionClosed, ProtocolError, trio.BrokenResourceError, trio.ClosedResourceError)
+
+#: Takes the connection, the frame to ack, the whole payload, and whether it is ``type=card``.
+Sink = Callable[["Connection", frames.Frame, bytes, bool], None]
+
+
+class Connection:
+    _ws: WebSocketConnection
+    _pipe: Pipe
+
+    def __init__(
+        self, settings: Settings, endpoint: Endpoint, schedule: Schedule, board: Board, sink: Sink
+    ) -> None:
+        self._settings = settings
+        self._endpoint = endpoint
+        self._schedule = schedule
+        self._board = board
+        self._sink = sink
+        limits = settings.limits
+        self._fragments = Reassembler(
+            limits.message_bytes, limits.fragments, settings.timing.fragment_timeout
+        )
+        self._fragment_added = trio.lowlevel.ParkingLot()
+        self._outbox: deque[bytes] = deque()
+        self._posted = trio.lowlevel.ParkingLot()
+        self._heartbeat_nap = trio.CancelScope()
+        self._probing = False
+        self._ended = trio.Event()
+        self._closed = False
+        self._error: LarkError | None = None
+
+    def post(self, data: bytes) -> None:
+        """Queue a frame. If the link is gone, so is the frame: the platform redelivers."""
+        if not self._closed:
+            self._outbox.append(data)
+            self._posted.unpark()
+
+    async def send(self, data: bytes) -> None:
+        """Like `post`, but from the calling task, which saves waking the ack writer."""
+        try:
+            await self._ws.send_message(data)
+        except _LOST:
+            await trio.lowlevel.checkpoint()
+        except trio.Cancelled:
+            self.post(data)
+            raise
+
+    def end(self, error: LarkError | None = None) -> None:
+        """Close the link. `run` then raises `error`, if there is one."""
+        if not self._ended.is_set():
+            self._error = error
+            self._ended.set()
+
+    async def run(self, on_open: Callable[[], None]) -> None:
+        endpoint, timeout = self._endpoint, self._settings.timing.connect_timeout
+        dialer = Dialer(self._settings)
+        stream = None
+        try:
+            async with open_nursery() as nursery:
+                with trio.fail_after(timeout):
+                    stream = await dialer.connect(endpoint.host, endpoint.port, endpoint.secure)
+                    if endpoint.secure:
+                        stream = await dialer.start_tls(stream, endpoint.host)
+                    await self._shake_hands(nursery, stream)
+                nursery.start_soon(self._receive)
+                nursery.start_soon(self._write_posted)
+                nursery.start_soon(self._heartbeat, nursery)
+                nursery.start_soon(self._expire_fragments)
+                try:
+                    on_open()
+                    await self._ended.wait()
+                finally:
+                    await self._say_goodbye()
+                nursery.cancel_scope.cancel()
+        except trio.TooSlowError:
+            late = f"the gateway {endpoint.authority} did not finish the handshake in {timeout:g} s"
+            self.end(NetworkError(late))
+        except LarkError as error:
+            self.end(error)
+        except Exception as error:
+            if not _all_lost(error):
+                raise
+            self.end(NetworkError(f"the link to the gateway broke ({type(error).__name__})"))
+        finally:
+            self._closed = True
+            if stream is not None:
+                await close(stream)
+        if self._error is not None:
+            raise self._error
+
+    async def _shake_hands(self, nursery: trio.Nursery, stream: trio.abc.Stream) -> None:
+        settings, endpoint = self._settings, self._endpoint
+
+        def check_head(head: bytes) -> None:
+            if refusal := handshake_refusal(head, endpoint, settings.domain):
+                raise refusal
+
+        self._liveness = Liveness(self._schedule, trio.current_time())
+        self._pipe = Pipe(stream, self._liveness, check_head)
+        nursery.start_soon(self._pipe.write_forever)
+        headers = {"user-agent": USER_AGENT, **settings.handshake_headers}
+        self._ws = await wrap_client_stream(
+            nursery,
+            self._pipe,  # type: ignore[arg-type]  # any Stream will do
+            endpoint.authority,
+            endpoint.resource,
+            extra_headers=[(name.encode(), value.encode()) for name, value in headers.items()],
+            message_queue_size=4,
+            # Past this trio-websocket closes the link, so it is well above our own limit.
+            max_message_size=max(2 * settings.limits.message_bytes, 64 * MIB),
+        )
+        self._pipe.open = True
+
+    async def _say_goodbye(self) -> None:
+        """The last acks, then close code 1000, even when cancelled."""
+        healthy = self._ended.is_set() and self._error is None
+        wait = CLOSE_WAIT if healthy else CLOSE_WAIT_LOST
+        with trio.move_on_after(wait, shield=True), suppress(*_LOST):
+            await self._send_outbox()
+        self._closed = True
+        with trio.move_on_after(wait, shield=True), suppress(*_LOST):
+            await self._ws.aclose(1000)
+        with trio.move_on_after(CLOSE_WAIT_LOST, shield=True), suppress(*_LOST):
+            await self._pipe.flush()  # in case the writer task is gone
+
+    async def _receive(self) -> None:
+        """Never waits for a handler: unread messages would stall trio-websocket and its pongs."""
+        while True:
+            try:
+                self._take(await self._ws.get_message())
+            except frames.BadFrame as error:
+                log.warning("skipped a frame: %s", error)
+            except ConnectionClosed as closed:
+                reason = closed.reason
+                why = f"{reason.code} {reason.reason or reason.name}" if reason else "no close code"
+                self.end(NetworkError(f"the link closed ({quoted(why, self._endpoint.secrets)})"))
+                return
+
+    def _take(self, message: bytes | str) -> None:
+        liveness = self._liveness
+        liveness.last_frame = now = liveness.heard
+        frame, headers = frames.decode(message)
+        kind = headers.get("type")
+        if frame.method == frames.DATA and (kind == "event" or kind == "card"):
+            try:
+                payload = self._fragments.add(headers, frame.payload, now)
+            except TooLarge as error:
+                log.error("answered a frame 500: %s", error)
+                self.post(frames.ack(frame, frames.FAILED, b"", 0))
+                return
+            if payload is None:
+                self._fragment_added.unpark()
+            else:
+                self._sink(self, frame, payload, kind == "card")
+        elif frame.method == frames.CONTROL and kind == "pong":
+            liveness.pong()
+            self._board.last_pong = time.time()
+            if config := load_object(frame.payload):
+                self._schedule.update(config)
+                self._heartbeat_nap.cancel()
+        elif kind != "ping":
+            raise frames.BadFrame(f"method {frame.method} with type {kind!r:.40} is unknown")
+
+    async def _write_posted(self) -> None:
+        with suppress(*_LOST):  # the receive loop tells why
+            while True:
+                while not self._outbox:
+                    await self._posted.park()
+                await self._send_outbox()
+
+    async def _send_outbox(self) -> None:
+        while self._outbox:
+            await self._ws.send_message(self._outbox.popleft())
+        self._pipe.uncork()
+
+    async def _heartbeat(self, nursery: trio.Nursery) -> None:
+        while True:
+            try:
+                send = self._liveness.poll(trio.current_time())
+            except NetworkError as error:
+                self.end(error)
+                return
+            if Send.WEBSOCKET_PING in send and not self._probing:
+                nursery.start_soon(self._probe)
+            if Send.PLATFORM_PING in send or (send and self._probing):
+                self.post(frames.ping(self._endpoint.service))
+            with trio.CancelScope() as self._heartbeat_nap:
+                await trio.sleep_until(self._liveness.due)
+
+    async def _probe(self) -> None:
+        """`Liveness` takes any bytes for the answer, and sets the deadline."""
+        self._probing = True
+        with suppress(*_LOST):
+            await self._ws.ping()
+        self._probing = False
+
+    async def _expire_fragments(self) -> NoReturn:
+        while True:
+            due = self._fragments.next_expiry()
+            if due is None:
+                await self._fragment_added.park()
+                continue
+            await trio.sleep_until(due)
+            # After a stall of our own, the missing fragments may be waiting in the socket.
+            await trio.sleep(min(trio.current_time() - due, 1))
+            if lost := self._fragments.expire(due):
+                log.warning("gave up on %d event(s) whose fragments did not all arrive", lost)
+
+
+def _all_lost(error: BaseException) -> bool:
+    """Whether this error, or each in this group, only says that the link is gone."""
+    parts = getattr(error, "exceptions", None)
+    return all(map(_all_lost, parts)) if parts else isinstance(error, (*_LOST, NetworkError))

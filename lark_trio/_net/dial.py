@@ -1,0 +1,154 @@
+"""Opens a byte stream to a host: directly or through a proxy, with TLS or without."""
+
+from __future__ import annotations
+
+import functools
+import os
+import socket
+import ssl
+import threading
+from contextlib import suppress
+
+import trio
+
+from .._errors import NetworkError, describe, quoted
+from .._settings import Settings
+from .._tasks import in_thread, open_nursery
+from .proxy import Proxy, from_environment, parse_proxy
+
+_building_context = threading.Lock()
+
+
+@functools.lru_cache(maxsize=2)
+def _trust_store(cert_file: str | None, cert_dir: str | None) -> ssl.SSLContext:
+    import certifi
+
+    context = ssl.create_default_context()  # reads the two variables itself
+    if not cert_file and not cert_dir:
+        context.load_verify_locations(certifi.where())  # some systems give Python no store
+    return context
+
+
+def _default_context() -> ssl.SSLContext:
+    """Shared by all clients: it takes tens of milliseconds and about a megabyte to build."""
+    with _building_context:
+        return _trust_store(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+
+
+def tls_failure(host: str, cause: BaseException) -> NetworkError:
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return NetworkError(
+            f"the certificate of {host} is not trusted ({cause.verify_message}): if a proxy or a "
+            "private CA signs it, set SSL_CERT_FILE or pass ssl_context"
+        )
+    return NetworkError(f"TLS with {host} failed ({describe(cause)})")
+
+
+async def resolve(host: str, port: int) -> list[str]:
+    """A host's addresses.
+
+    Trio's own look-up queues behind handlers' `to_thread` calls, which could stop a reconnect.
+    """
+    lookup = functools.partial(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)
+    try:
+        try:
+            found = lookup(flags=socket.AI_NUMERICHOST)
+        except socket.gaierror:
+            found = await in_thread(lookup, abandon=True)
+    except (OSError, UnicodeError) as error:
+        raise NetworkError(f"cannot resolve {host} ({error}): check the name and DNS") from None
+    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+
+async def _connect(host: str, port: int) -> trio.abc.Stream:
+    """The first of a host's addresses to accept, each given a short head start on the next."""
+    streams: list[trio.SocketStream] = []
+    errors: list[BaseException] = []
+
+    async def attempt(address: str, failed: trio.Event) -> None:
+        try:
+            streams.append(await trio.open_tcp_stream(address, port))
+            nursery.cancel_scope.cancel()
+        except OSError as error:
+            cause = error.__cause__ or error
+            errors.append(getattr(cause, "exceptions", [cause])[0])
+            failed.set()
+
+    try:
+        async with open_nursery() as nursery:
+            for address in await resolve(host, port):
+                failed = trio.Event()
+                nursery.start_soon(attempt, address, failed)
+                with trio.move_on_after(0.25):
+                    await failed.wait()
+        if not streams:
+            raise NetworkError(f"cannot connect to {host}:{port} ({describe(errors[0])})")
+        return streams.pop()
+    finally:
+        for spare in streams:
+            spare.socket.close()
+
+
+class Dialer:
+    """Its callers set the deadline. Every failure is a `NetworkError`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    async def ssl_context(self) -> ssl.SSLContext:
+        return self._settings.ssl_context or await in_thread(_default_context)
+
+    def proxy_for(self, host: str, port: int, secure: bool) -> Proxy | None:
+        if self._settings.proxy:
+            return parse_proxy(self._settings.proxy)
+        return from_environment(host, port, secure) if self._settings.trust_env else None
+
+    async def connect(self, host: str, port: int, secure: bool) -> trio.abc.Stream:
+        """A stream to the host, before TLS. `secure` only chooses the proxy."""
+        proxy = self.proxy_for(host, port, secure)
+        return await (self._tunnel(proxy, host, port) if proxy else _connect(host, port))
+
+    async def start_tls(
+        self, stream: trio.abc.Stream, host: str, context: ssl.SSLContext | None = None
+    ) -> trio.abc.Stream:
+        """Closes `stream` if it fails."""
+        try:
+            context = context or await self.ssl_context()
+            secured = trio.SSLStream(stream, context, server_hostname=host, https_compatible=True)
+            try:
+                await secured.do_handshake()
+            except trio.BrokenResourceError as error:
+                raise tls_failure(host, error.__cause__ or error) from None
+        except BaseException:
+            await close(stream)
+            raise
+        return secured
+
+    async def _tunnel(self, proxy: Proxy, host: str, port: int) -> trio.abc.Stream:
+        from python_socks import ProxyType
+        from python_socks.async_.trio.v2 import Proxy as Tunnel
+
+        kinds = {"socks4": ProxyType.SOCKS4, "socks5": ProxyType.SOCKS5}
+        tunnel = Tunnel(
+            kinds.get(proxy.scheme, ProxyType.HTTP),
+            proxy.host,
+            proxy.port,
+            proxy.username,
+            proxy.password,
+            rdns=True,
+            proxy_ssl=await self.ssl_context() if proxy.scheme == "https" else None,
+        )
+        try:
+            return (await tunnel.connect(host, port)).trio_stream
+        except Exception as error:  # it lets socket, TLS and parsing errors through as they are
+            reason = quoted(describe(error), [proxy.password or ""])
+            raise NetworkError(
+                f"the proxy {proxy} did not connect to {host}:{port} ({reason}): check its "
+                "address and password, or exempt the host with NO_PROXY"
+            ) from None
+
+
+async def close(stream: trio.abc.Stream) -> None:
+    """Release the socket at once, cancelled or not."""
+    with trio.CancelScope(shield=True), suppress(trio.BrokenResourceError):
+        await trio.aclose_forcefully(stream)

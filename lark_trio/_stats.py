@@ -1,0 +1,75 @@
+"""Counters, cheap to update and safe to read from another thread."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+
+BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 3.0, 10.0, 60.0, 300.0)
+MAX_SERIES = 1024
+
+
+@dataclass(frozen=True)
+class Histogram:
+    count: int
+    #: All the seconds added up.
+    total: float
+    #: For each bound in seconds, how many took that long at most.
+    buckets: Mapping[float, int]
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Counted since the client was made."""
+
+    #: By ``(event type, outcome)``.
+    events: Mapping[tuple[str, str], int]
+    ack_latency: Histogram
+    handler_time: Histogram
+    #: Accepted events that are not running now.
+    queued: int
+    running: int
+    reconnects: int
+
+
+class Timer:
+    def __init__(self) -> None:
+        self._counts = [0] * (len(BOUNDS) + 1)
+        self._total = 0.0
+
+    def add(self, seconds: float) -> None:
+        self._counts[bisect_left(BOUNDS, seconds)] += 1
+        self._total += seconds
+
+    def snapshot(self) -> Histogram:
+        *bounded, count = accumulate(self._counts.copy())
+        return Histogram(count, self._total, dict(zip(BOUNDS, bounded, strict=True)))
+
+
+class Counters:
+    def __init__(self) -> None:
+        self._events: dict[tuple[str, str], int] = {}
+        self.ack_latency = Timer()
+        self.handler_time = Timer()
+        self.accepted = 0
+        self.running = 0
+        self.reconnects = 0
+
+    def count(self, event_type: str, outcome: str) -> None:
+        try:
+            self._events[event_type, outcome] += 1
+        except KeyError:
+            key = (event_type if len(self._events) < MAX_SERIES else "other", outcome)
+            self._events[key] = self._events.get(key, 0) + 1
+
+    def snapshot(self) -> Stats:
+        return Stats(
+            events=self._events.copy(),
+            ack_latency=self.ack_latency.snapshot(),
+            handler_time=self.handler_time.snapshot(),
+            queued=max(self.accepted - self.running, 0),
+            running=self.running,
+            reconnects=self.reconnects,
+        )

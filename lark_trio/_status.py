@@ -1,0 +1,103 @@
+"""A client's status, readable and awaitable from any thread."""
+
+from __future__ import annotations
+
+import enum
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timezone
+
+from ._host import Host
+
+
+class State(str, enum.Enum):
+    """Equal to its value, so ``status.state == "connected"`` works."""
+
+    CONNECTING = "connecting"
+    CONNECTED = "connected"
+    WAITING = "waiting"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Status:
+    state: State
+    #: What ended the last link or attempt. It stays after a recovery.
+    last_error: Exception | None = None
+    last_pong: datetime | None = None
+    last_event: datetime | None = None
+
+
+def _moment(timestamp: float | None) -> datetime | None:
+    return None if timestamp is None else datetime.fromtimestamp(timestamp, timezone.utc)
+
+
+class Board:
+    """Written by the engine alone."""
+
+    def __init__(self) -> None:
+        self.state = State.STOPPED
+        self.last_error: Exception | None = None
+        self.last_pong: float | None = None
+        self.last_event: float | None = None
+        #: Called on the engine's thread after each change.
+        self.listeners: list[Callable[[], None]] = []
+        self._lock = threading.Lock()
+        self._history = deque([(0, self.snapshot())], maxlen=32)
+
+    def snapshot(self) -> Status:
+        return Status(
+            self.state, self.last_error, _moment(self.last_pong), _moment(self.last_event)
+        )
+
+    def change(self, state: State, error: Exception | None = None) -> None:
+        self.last_error = error or self.last_error
+        if state is self.state:
+            return
+        with self._lock:
+            self.state = state
+            self._history.append((self._history[-1][0] + 1, self.snapshot()))
+        for listener in self.listeners.copy():
+            listener()
+
+    def latest(self) -> tuple[int, Status]:
+        with self._lock:
+            return self._history[-1][0], self.snapshot()
+
+    def after(self, version: int) -> tuple[int, Status] | None:
+        with self._lock:
+            return next((entry for entry in self._history if entry[0] > version), None)
+
+
+class Changes:
+    """The status when this was made, then each change of state, in order and without end."""
+
+    def __init__(self, board: Board, host: Host) -> None:
+        self._board = board
+        self._host = host
+        self._version, first = board.latest()
+        self._first: Status | None = first
+
+    def __aiter__(self) -> Changes:
+        return self
+
+    async def __anext__(self) -> Status:
+        if self._first is not None:
+            first, self._first = self._first, None
+            return first
+        while True:
+            ring, wait = self._host.alarm()
+            self._board.listeners.append(ring)
+            try:
+                if entry := self._board.after(self._version):
+                    self._version, status = entry
+                    return status
+                await wait()
+            finally:
+                self._board.listeners.remove(ring)
