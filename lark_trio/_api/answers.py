@@ -1,0 +1,81 @@
+"""Reading the HTTP API's answers: success, or an error and what to do about it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .._errors import ApiError, quoted
+from .._json import Object, as_list, as_object, as_text, load_object
+from .._net.http import Response
+
+INVALID_TOKEN = frozenset({99991661, 99991663, 99991665, 99991671})
+RATE_LIMITED = 99991400
+CHAT_RATE_LIMITED = 230020
+QUOTA_SPENT = 99991403
+STILL_SENDING = 230049
+
+_ADVICE = {
+    QUOTA_SPENT: "the tenant's monthly API quota is spent, so waiting will not help",
+    99991401: "add this machine's address to the app's IP allow list",
+    99991672: "grant the permission in the developer console and publish a new version",
+    230002: "add the bot to the chat",
+    230013: "add the user to the app's availability range",
+    230025: "a card or post may be 30 KB at most",
+}
+
+
+def body_of(response: Response, what: str, secrets: Iterable[str]) -> Object:
+    """The body of a successful answer. The platform's code decides, not the HTTP status."""
+    body = load_object(response.body)
+    code = (body or {}).get("code")
+    if body is not None and (code == 0 or (code is None and response.status < 300)):
+        return body
+    body = body or {}
+    code = code if type(code) is int else None
+    detail = as_object(body.get("error"))
+    msg = quoted(body.get("msg") or body.get("error_description") or "", secrets)
+    log_id = quoted(
+        detail.get("log_id") or detail.get("logid") or response.headers.get("x-tt-logid", "")
+    )
+    violations = map(as_object, as_list(detail.get("permission_violations")))
+    scopes = [quoted(scope) for v in violations if (scope := as_text(v.get("subject")))]
+    sentence = f"{what} failed with "
+    sentence += f"code {code} ({msg})" if code else f"HTTP {response.status} {msg}".strip()
+    if scopes:
+        sentence += f": it needs one of the scopes {', '.join(scopes)}"
+    for field in map(as_object, as_list(detail.get("field_violations"))[:5]):
+        sentence += f"; {quoted(field.get('field'))}: {quoted(field.get('description'))}"
+    if code in _ADVICE:
+        sentence += f"; {_ADVICE[code]}"
+    if log_id:
+        sentence += f" [log id {log_id}]"
+    raise ApiError(
+        sentence, code=code, msg=msg, status=response.status, log_id=log_id, scopes=scopes
+    )
+
+
+def rate_limit_wait(error: ApiError, headers: dict[str, str]) -> float | None:
+    """The seconds to wait, if this error is a rate limit: nothing was done, so a retry is safe."""
+    bare = error.code is None and error.status == 429
+    if not bare and error.code not in (RATE_LIMITED, CHAT_RATE_LIMITED):
+        return None
+    try:
+        return max(0.2, float(headers.get("x-ogw-ratelimit-reset") or headers["retry-after"]))
+    except (KeyError, ValueError):
+        return 1.0
+
+
+def may_pass(error: ApiError) -> bool:
+    """Whether this is a fault of the moment, after which the request may or may not have run."""
+    return error.status >= 500 or error.code == STILL_SENDING
+
+
+def data_of(body: Object) -> Object:
+    """``data``. A few old endpoints put their result beside ``code`` instead."""
+    if isinstance(body.get("data"), dict):
+        return as_object(body["data"])
+    return {
+        key: value
+        for key, value in body.items()
+        if key not in ("code", "msg") and value is not None
+    }

@@ -1,0 +1,82 @@
+"""Posting messages on Trio, each at most once."""
+
+from __future__ import annotations
+
+import hashlib
+import uuid
+from dataclasses import dataclass
+
+from .._content.writing import Content, File, Image, Part, render
+from .._json import Object, dump
+from . import files
+from .paths import fill, with_query
+from .transport import Transport
+
+MESSAGE = "/im/v1/messages/{message_id}"
+_ID_TYPES = {"oc_": "chat_id", "ou_": "open_id", "on_": "union_id"}
+
+
+@dataclass(frozen=True)
+class Destination:
+    path: str
+    fields: Object
+    #: Sends with the same line take turns.
+    line: str
+
+
+def to_receiver(to: str, id_type: str | None) -> Destination:
+    id_type = id_type or _ID_TYPES.get(to[:3]) or ("email" if "@" in to else None)
+    if not to or id_type is None:
+        raise ValueError(
+            f"cannot tell who {to!r} is: give a chat id (oc_...), an open id (ou_...), a union id "
+            '(on_...) or an email address, or pass id_type="user_id"'
+        )
+    path = with_query("/im/v1/messages", {"receive_id_type": id_type})
+    return Destination(path, {"receive_id": to}, to)
+
+
+def to_message(message_id: str, in_thread: bool, chat_id: str = "") -> Destination:
+    path = fill(f"{MESSAGE}/reply", {"message_id": message_id})
+    return Destination(path, {"reply_in_thread": True} if in_thread else {}, chat_id or message_id)
+
+
+def random_seed() -> str:
+    return uuid.uuid4().hex
+
+
+async def post(
+    transport: Transport, destination: Destination, content: Content, seed: str
+) -> list[Object]:
+    """Send `content` as one message or several.
+
+    Each one's ``uuid`` comes from `seed` and what it says, so the platform drops a repeat.
+    """
+    if isinstance(content, Image | File):
+        kind = "image" if isinstance(content, Image) else "file"
+        data, name = await files.load(content)
+        key = await files.upload(transport, kind, data, name)
+        # Every upload gets a new key, so the bytes tell a repeat.
+        parts = [(Part(kind, dump({f"{kind}_key": key})), name.encode() + data)]
+    else:
+        parts = [(part, part.content.encode()) for part in render(content)]
+    sent = []
+    async with transport.chat_lock(destination.line):
+        for index, (part, identity) in enumerate(parts):
+            digest = hashlib.sha256(f"{seed}\0{destination.line}\0{index}\0".encode() + identity)
+            body = {"msg_type": part.kind, "content": part.content, "uuid": digest.hexdigest()[:40]}
+            sent.append(
+                await transport.call("POST", destination.path, destination.fields | body, safe=True)
+            )
+    return sent
+
+
+async def edit(transport: Transport, message_id: str, content: Content) -> None:
+    part, *more = render(content)
+    if more:
+        raise ValueError("an edit must fit one message: shorten it, or send a new message")
+    path = fill(MESSAGE, {"message_id": message_id})
+    if part.kind == "interactive":
+        await transport.call("PATCH", path, {"content": part.content}, safe=True)
+    else:
+        body = {"msg_type": part.kind, "content": part.content}
+        await transport.call("PUT", path, body, safe=True)

@@ -1,0 +1,1 @@
+"""Message content, received and sent, with no I/O."""

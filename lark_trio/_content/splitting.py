@@ -1,0 +1,82 @@
+"""Cutting long text where a reader would."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
+_BREAKS = (r"\n\n", r"\n", r"[.!?] |[。！？；]", r"[ \t，、]")
+
+
+@dataclass(frozen=True)
+class Cut:
+    """``text[:at] + close`` fits, and the text goes on as ``reopen + text[at:]``."""
+
+    at: int
+    close: str = ""
+    reopen: str = ""
+
+
+def _open_fence(text: str) -> re.Match[str] | None:
+    """The opening line of the code block that is still open at the end of `text`."""
+    opened = None
+    for line in _FENCE.finditer(text):
+        if opened is None:
+            opened = line
+        elif line[1].startswith(opened[1]) and not line[2].strip():
+            opened = None
+    return opened
+
+
+def _joins(text: str, at: int) -> bool:
+    """Whether the characters on both sides of `at` display as one."""
+    after = text[at]
+    return (
+        "\u200d" in (text[at - 1], after)
+        or unicodedata.category(after).startswith("M")
+        or "\U0001f3fb" <= after <= "\U0001f3ff"
+    )
+
+
+def _last_break(text: str, end: int) -> int:
+    for pattern in _BREAKS:
+        found = [m.end() for m in re.compile(pattern).finditer(text, end // 2, end)]
+        if found:
+            return found[-1]
+    return next((at for at in range(end, max(end - 32, 0), -1) if not _joins(text, at)), end)
+
+
+def cut(text: str, limit: int, size: Callable[[str], int], *, markdown: bool) -> Cut:
+    """Where to end a first part whose `size` is within `limit`.
+
+    A code block moves to the next part whole. One too long for any part is cut between lines,
+    and in Markdown it is closed and opened again.
+    """
+    end = min(len(text), limit)
+    if end == len(text) and size(text) <= limit:
+        return Cut(end)
+    room = limit - 200  # for a closing fence
+    while end > 1 and (used := size(text[:end])) > room:
+        end = max(1, min(end - 1, end * room // used))
+    at = _last_break(text, end)
+    fence = _open_fence(text[:at])
+    if fence is None:
+        return Cut(at)
+    if text[: fence.start()].strip():
+        return Cut(fence.start())
+    if not markdown or len(fence[0]) > 100 or at <= fence.end() + 1:
+        return Cut(at)
+    return Cut(at, ("" if text[at - 1] == "\n" else "\n") + fence[1], fence[0] + "\n")
+
+
+def split(text: str, limit: int, size: Callable[[str], int], *, markdown: bool) -> Iterator[str]:
+    start, reopen = 0, ""
+    while start < len(text):
+        window = reopen + text[start : start + limit + 1]
+        place = cut(window, limit, size, markdown=markdown)
+        yield window[: place.at] + place.close
+        start += place.at - len(reopen)
+        reopen = place.reopen

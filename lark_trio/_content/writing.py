@@ -1,0 +1,156 @@
+"""What a bot can send, and its form on the wire."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._json import Object, dump
+from .splitting import split
+
+#: The platform's limits on a request, less room for the fields around the content.
+TEXT_BYTES = 148_000
+RICH_BYTES = 28_000
+
+_AT_TAG = re.compile(r"<(?=\s*at\b)", re.IGNORECASE)
+_CARD_HAZARD = re.compile(
+    r"<(?=\s*(?:at|person)\b)|!(?=\[(?![^\]\n]{0,200}\]\(img_[\w-]+\)))", re.IGNORECASE
+)
+_SLOT = "\ufffc"  # stands for a mention while text is split
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A user who is mentioned. Sending ``Mention("all")`` pings everyone."""
+
+    open_id: str
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.open_id, str):
+            raise TypeError("Mention takes an id, such as message.sender.open_id")
+
+
+@dataclass(frozen=True)
+class Markdown:
+    """Text to render as Markdown. Only `mentions` ping: a tag in `text` does not."""
+
+    text: str
+    mentions: Sequence[Mention] = ()
+
+
+@dataclass(frozen=True)
+class Image:
+    """An image to upload and send: its bytes, or a path."""
+
+    source: bytes | str | os.PathLike[str] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class File:
+    """A file to upload and send: its bytes and a name, or a path."""
+
+    source: bytes | str | os.PathLike[str] = field(repr=False)
+    name: str = ""
+
+
+#: A ``dict`` is a card. A list mixes plain text and mentions.
+Content = str | Mention | Sequence[str | Mention] | Markdown | dict[str, Any] | Image | File
+
+
+@dataclass(frozen=True)
+class Part:
+    """One message's ``msg_type`` and ``content``."""
+
+    kind: str
+    content: str
+
+
+def wire_size(value: object) -> int:
+    """The bytes that `value` takes as JSON inside a JSON string."""
+    return len(dump(dump(value)).encode())
+
+
+def card_markdown(text: str) -> str:
+    """Markdown that pings nobody, and has no id or image URL that would fail the whole card."""
+    return _CARD_HAZARD.sub(lambda found: f"&#{ord(found[0])};", text)
+
+
+def _defuse(text: str) -> str:
+    return _AT_TAG.sub("<\u200b", text)
+
+
+def _post(paragraphs: list[list[Object]]) -> Object:
+    return {"zh_cn": {"title": "", "content": paragraphs}}
+
+
+def _at(mention: Mention) -> Object:
+    return {"tag": "at", "user_id": mention.open_id}
+
+
+def _literal(text: str, mentions: Iterator[Mention] | None) -> Object:
+    paragraphs = []
+    for line in _defuse(text).split("\n"):
+        nodes: list[Object] = []
+        for index, piece in enumerate(line.split(_SLOT) if mentions else [line]):
+            if index and mentions:
+                nodes.append(_at(next(mentions)))
+            if piece or not line:
+                nodes.append({"tag": "text", "text": piece})
+        paragraphs.append(nodes)
+    return _post(paragraphs)
+
+
+def _plain(pieces: Sequence[str | Mention]) -> list[Part]:
+    """As ``text`` if nothing in it could be markup, else as a post of literal nodes."""
+    mentions = [piece for piece in pieces if isinstance(piece, Mention)]
+    text = "".join(
+        _SLOT
+        if isinstance(piece, Mention)
+        else piece.replace(_SLOT, "\ufffd")
+        if mentions
+        else piece
+        for piece in pieces
+    )
+    if not mentions and "<" not in text and "](" not in text:
+        parts = split(text, TEXT_BYTES, lambda part: wire_size({"text": part}), markdown=False)
+        return [Part("text", dump({"text": part})) for part in parts if part.strip()]
+
+    def size(part: str) -> int:
+        return wire_size(_literal(part, None)) + 160 * part.count(_SLOT)
+
+    remaining = iter(mentions) if mentions else None
+    parts = split(text, RICH_BYTES, size, markdown=False)
+    return [Part("post", dump(_literal(part, remaining))) for part in parts if part.strip()]
+
+
+def _markdown(content: Markdown) -> list[Part]:
+    pings = [[_at(mention) for mention in content.mentions]] if content.mentions else []
+    limit = max(RICH_BYTES - wire_size(_post(pings)), 1000)
+    texts = split(_defuse(content.text), limit, wire_size, markdown=True)
+    return [
+        Part("post", dump(_post([*([] if index else pings), [{"tag": "md", "text": text}]])))
+        for index, text in enumerate(text for text in texts if text.strip())
+    ]
+
+
+def render(content: object) -> list[Part]:
+    """The messages that carry text or a card, each within the platform's limit."""
+    pieces = [content] if isinstance(content, str | Mention) else content
+    if isinstance(content, dict):
+        parts = [Part("interactive", dump(content))]
+    elif isinstance(content, Markdown):
+        parts = _markdown(content)
+    elif isinstance(pieces, list | tuple) and all(isinstance(p, str | Mention) for p in pieces):
+        parts = _plain(pieces)
+    else:
+        raise TypeError(
+            f"cannot send {type(content).__name__} here: use a str, a list of str and Mention, "
+            "Markdown, a card (a dict) or, in a new message, an Image or a File"
+        )
+    if not parts:
+        raise ValueError("there is nothing to send: the text is empty")
+    return parts

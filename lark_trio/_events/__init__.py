@@ -1,0 +1,1 @@
+"""Events as handlers see them."""

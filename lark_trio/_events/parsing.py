@@ -1,0 +1,52 @@
+"""From a payload to an event of the right class."""
+
+from __future__ import annotations
+
+import hashlib
+import uuid
+
+from .._json import as_object, as_text, load_object
+from . import typed
+from .base import CALLBACKS, Context, Event
+
+_CLASSES: dict[str, type[Event]] = {
+    typed.MESSAGE: typed.Message,
+    typed.CARD_ACTION: typed.CardAction,
+    **dict.fromkeys(typed.REACTIONS, typed.Reaction),
+    typed.BOT_ADDED: typed.Membership,
+    typed.BOT_REMOVED: typed.Membership,
+    typed.MENU: typed.MenuClick,
+}
+KNOWN_TYPES = frozenset(_CLASSES).union(
+    CALLBACKS,
+    {
+        "im.message.recalled_v1",
+        "im.message.message_read_v1",
+        "im.chat.access_event.bot_p2p_chat_entered_v1",
+    },
+)
+MAX_NAME = 200
+
+
+def parse(payload: bytes, card_frame: bool, context: Context) -> Event | None:
+    """None if the payload is in neither envelope."""
+    envelope = load_object(payload)
+    if envelope is None:
+        return None
+    body, header = as_object(envelope.get("event")), envelope.get("header")
+    if type(header) is dict:
+        kind, event_id = header.get("event_type"), header.get("event_id")
+    else:
+        kind, event_id = body.get("type"), envelope.get("uuid")
+    if not kind and card_frame:  # the old card callback has no envelope
+        kind, body = typed.CARD_ACTION, body or envelope
+    if type(kind) is not str or not 0 < len(kind) <= MAX_NAME:
+        return None
+    callback = card_frame or kind in CALLBACKS
+    event = _CLASSES.get(kind, Event)(kind, as_text(event_id), payload, envelope, context, callback)
+    event._locate(body)
+    if not event._key:
+        event._key = uuid.uuid4().hex  # nothing tells its copies
+    elif len(event._key) > MAX_NAME:
+        event._key = hashlib.sha256(event._key.encode()).hexdigest()
+    return event

@@ -1,0 +1,162 @@
+"""Conditions on events. Combine them with ``&``, ``|`` and ``~``.
+
+A filter may be asked more than once about one event, so it should have no side effects.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Awaitable, Callable
+from datetime import datetime, timedelta, timezone
+from typing import Any, NoReturn
+
+from ._events.base import Event
+from ._events.typed import CardAction, MenuClick, Message
+
+__all__ = [
+    "Filter",
+    "chat",
+    "command",
+    "direct",
+    "group",
+    "has_attachment",
+    "max_age",
+    "mentions_bot",
+    "menu",
+    "pattern",
+    "sender",
+    "value",
+]
+
+_Predicate = Callable[[Any], object]
+
+
+class Filter:
+    """Any predicate on an event, plain or ``async``, made combinable."""
+
+    def __init__(self, predicate: _Predicate) -> None:
+        if not callable(predicate):
+            raise TypeError(
+                f"{predicate!r} is not a filter: use one from lark_trio.filters, such as "
+                'filters.command("help") or filters.pattern("hello"), or a function of the event'
+            )
+        if getattr(predicate, "__module__", "") == __name__ and (
+            getattr(predicate, "__name__", "") in __all__
+        ):
+            raise TypeError(f"filters.{predicate.__name__} needs its arguments: call it")
+        self._predicate = predicate
+
+    async def __call__(self, event: Event) -> bool:
+        verdict = self._predicate(event)
+        return bool(await verdict if isinstance(verdict, Awaitable) else verdict)
+
+    def __and__(self, other: _Predicate) -> Filter:
+        second = Filter(other)
+
+        async def both(event: Event) -> bool:
+            return await self(event) and await second(event)
+
+        return Filter(both)
+
+    def __or__(self, other: _Predicate) -> Filter:
+        return ~(~self & ~Filter(other))
+
+    def __rand__(self, other: _Predicate) -> Filter:
+        return Filter(other) & self
+
+    def __ror__(self, other: _Predicate) -> Filter:
+        return Filter(other) | self
+
+    def __invert__(self) -> Filter:
+        async def opposite(event: Event) -> bool:
+            return not await self(event)
+
+        return Filter(opposite)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("combine filters with &, | and ~, not with `and`, `or` and `not`")
+
+
+def _on_message(predicate: Callable[[Message], object]) -> Filter:
+    return Filter(lambda event: isinstance(event, Message) and predicate(event))
+
+
+def _names(function: str, given: tuple[str, ...]) -> frozenset[str]:
+    if not all(isinstance(name, str) for name in given):
+        raise TypeError(f"filters.{function} takes strings: for a list, write {function}(*names)")
+    return frozenset(name.strip() for name in given) - {""}
+
+
+#: A one-to-one chat.
+direct = _on_message(lambda message: message.is_direct)
+group = _on_message(lambda message: not message.is_direct)
+#: The bot is mentioned by name. ``@all`` does not count.
+mentions_bot = _on_message(lambda message: message.mentions_bot)
+has_attachment = _on_message(lambda message: message.attachments)
+
+
+def command(name: str, *aliases: str) -> Filter:
+    """The text is ``/name``, in any case, perhaps with arguments."""
+    wanted = {n.lstrip("/").lower() for n in _names("command", (name, *aliases))}
+    if not wanted or not all(re.fullmatch(r"[\w-]+", n) for n in wanted):
+        raise ValueError("a command is one word: read the rest from message.arguments")
+    return _on_message(lambda message: message.command in wanted)
+
+
+def pattern(regex: str | re.Pattern[str]) -> Filter:
+    """The text holds a match, which the handler finds in ``message.match``."""
+    compiled = re.compile(regex)
+
+    def search(message: Message) -> object:
+        found = compiled.search(message.text)
+        message.match = found or message.match
+        return found
+
+    return _on_message(search)
+
+
+def sender(*ids: str) -> Filter:
+    """The sender or operator has one of these open, union or user ids."""
+    allowed = _names("sender", ids)
+
+    def check(event: Event) -> object:
+        who = getattr(event, "sender", None) or getattr(event, "operator", None)
+        return who and allowed & {who.open_id, who.union_id, who.user_id}
+
+    return Filter(check)
+
+
+def chat(*ids: str) -> Filter:
+    allowed = _names("chat", ids)
+    return Filter(lambda event: getattr(event, "chat_id", event.data.get("chat_id")) in allowed)
+
+
+def max_age(seconds: float | timedelta) -> Filter:
+    """No older than this: the platform redelivers for seven hours. An undated event passes."""
+    limit = seconds if isinstance(seconds, timedelta) else timedelta(seconds=seconds)
+
+    def check(event: Event) -> bool:
+        made = getattr(event, "sent_at", None) or event.created_at
+        return made is None or datetime.now(timezone.utc) - made <= limit
+
+    return Filter(check)
+
+
+def value(exactly: str | None = None, /, **fields: object) -> Filter:
+    """A card action whose value is this string, or a dict with these fields."""
+
+    def check(event: Event) -> bool:
+        if not isinstance(event, CardAction):
+            return False
+        if exactly is not None:
+            return bool(event.value == exactly)
+        held = event.value if isinstance(event.value, dict) else {}
+        return all(name in held and held[name] == wanted for name, wanted in fields.items())
+
+    return Filter(check)
+
+
+def menu(*keys: str) -> Filter:
+    """A menu click with one of these event keys."""
+    allowed = _names("menu", keys)
+    return Filter(lambda event: isinstance(event, MenuClick) and event.key in allowed)
