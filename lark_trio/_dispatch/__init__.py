@@ -1,0 +1,1 @@
+"""From a whole payload to a finished handler and its ack."""

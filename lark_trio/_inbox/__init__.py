@@ -1,0 +1,1 @@
+"""Where accepted events are remembered: in memory, in SQLite or in Redis."""
