@@ -1,0 +1,76 @@
+"""The SDKs' constructor arguments as settings of ours."""
+
+from __future__ import annotations
+
+import asyncio
+import ipaddress
+import re
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+from .._errors import ConfigError, LoginError
+from .._settings import USER_AGENT, Assertion, AssertionProvider, Limits
+from .._wire.endpoint import parse_endpoint
+
+
+def user_agent(source: str | None, tags: list[str] | None) -> str:
+    def token(text: str) -> str:
+        return re.sub(r"[^\w.-]", "_", text, flags=re.ASCII)[:64]
+
+    words = [USER_AGENT, f"source/{token(source)}" if source else "", *map(token, tags or ())]
+    return " ".join(filter(None, words))
+
+
+def assertion(provider: Any) -> AssertionProvider | None:
+    if provider is None:
+        return None
+
+    async def provide(audience: str) -> Assertion:
+        token = await asyncio.to_thread(provider.retrieve_token, audience)
+        target = getattr(token, "target_info", None)
+        relay = target and target.target_service + (target.target_prefix or "")
+        return Assertion(getattr(token, "value", ""), relay)
+
+    return provide
+
+
+def limits(security: Any) -> Limits:
+    """A ``SecurityConfig``'s fragment limits, where it asks for them to be enforced."""
+    if security is None or not (security.is_strict or security.resource_overflow_policy == "drop"):
+        return Limits()
+    return Limits(
+        fragments=security.max_ws_fragment_parts or Limits.fragments,
+        message_bytes=security.max_ws_fragment_bytes or Limits.message_bytes,
+    )
+
+
+def _is_local(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def gateway_url(host: str | None, security: Any) -> Callable[[str], str]:
+    if host is not None and not (isinstance(host, str) and re.fullmatch(r"[^\s/?#@]+", host)):
+        raise ConfigError('connection_host is a host and perhaps a port, as in "gateway:443"')
+
+    def check(url: str) -> str:
+        endpoint = parse_endpoint(url)
+        if host is not None:
+            url = urlsplit(url)._replace(netloc=host).geturl()
+            endpoint = parse_endpoint(url)
+        if endpoint.secure or security is None or not security.is_strict:
+            return url
+        if security.allow_insecure_ws or (
+            security.allow_local_insecure_ws and _is_local(endpoint.host)
+        ):
+            return url
+        raise LoginError(
+            f"the gateway {endpoint.authority} has no TLS, which strict security forbids: set "
+            "allow_insecure_ws if that is meant",
+            code=403,
+        )
+
+    return check
