@@ -1,0 +1,7 @@
+"""A local Feishu/Lark on real sockets, for testing a bot with no account."""
+
+from ._chat import BotMessage, Chat
+from ._gateway import Ack, Delivery, Link
+from ._platform import Platform
+
+__all__ = ["Ack", "BotMessage", "Chat", "Delivery", "Link", "Platform"]

@@ -1,0 +1,305 @@
+"""The embedded platform's controls."""
+
+from __future__ import annotations
+
+import functools
+import json
+import math
+import secrets
+import ssl
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+import trio
+
+from .._client import BaseClient, Client
+from .._inbox.memory import MemoryInbox
+from .._inbox.urls import parse_inbox
+from .._json import Object
+from .._net.server import Request, serve_connection
+from .._settings import MIB
+from .._tasks import open_nursery
+from .._wire.endpoint import DISCOVERY_PATH
+from ._chat import Chat, Room, State
+from ._gateway import Delivery, Gateway, Link, refusal_headers
+from ._http import Fault, Service
+from ._rules import json_reply
+from ._world import TIMEOUT, World, keep, on_trio
+
+T = TypeVar("T")
+C = TypeVar("C")
+
+
+class Platform:
+    """Discovery, the gateway and the HTTP API on loopback ports.
+
+    Enter it with ``async with``, under Trio or asyncio. With a server's `ssl_context` it speaks
+    TLS, as ``localhost``. A wait that runs out raises the built-in `TimeoutError`.
+    """
+
+    #: The base URL, once entered.
+    domain: str
+
+    def __init__(self, *, ssl_context: ssl.SSLContext | None = None) -> None:
+        self.app_id = f"cli_{secrets.token_hex(8)}"
+        self.app_secret = secrets.token_hex(16)
+        self._ssl_context = ssl_context
+        self._world = World()
+        self._attached: WeakSet[object] = WeakSet()
+        self._state = State(self._world)
+        self._gateway = Gateway(self._world)
+        self._service = Service(self._gateway, self._state, self._direct_room)
+        self._service.secrets[self.app_id] = self.app_secret
+        #: What discovery and each pong tell clients. Change it in place.
+        self.client_config = self._gateway.client_config
+
+    async def __aenter__(self) -> Platform:
+        self._running: AbstractAsyncContextManager[None] = self._run()
+        await self._running.__aenter__()
+        return self
+
+    async def __aexit__(self, *exc_info: Any) -> bool | None:
+        return await self._running.__aexit__(*exc_info)
+
+    # Clients
+
+    def client(self, *, app_id: str | None = None, **options: Any) -> Any:
+        """A new client that points here: an ``aio.Client`` under asyncio.
+
+        Another `app_id` makes another app. `options` go to the constructor.
+        """
+        kind: type[BaseClient] = Client
+        if not trio.lowlevel.in_trio_run():
+            from ..aio import Client as AsyncioClient
+
+            kind = AsyncioClient
+        app_id = app_id or self.app_id
+        secret = self._service.secrets.setdefault(app_id, self.app_secret)
+        client = kind(app_id, secret, **{"trust_env": False, **options}, domain=self.domain)
+        self._attached.add(client)
+        return client
+
+    def attach(self, client: C, *, inbox: str | None = None) -> C:
+        """Point an existing client (Trio, ``aio`` or ``compat``) here, for good.
+
+        It loses its domain, credentials, proxy and inbox, and what it had cached.
+        """
+        parts = getattr(client, "_engine", client)._parts  # type: ignore[union-attr]
+        settings = parts.settings
+        if client not in self._attached or settings.domain != self.domain:
+            self._attached.add(client)
+            settings.domain, settings.assertion, settings.gateway_url = self.domain, None, str
+            settings.app_id, settings.app_secret = self.app_id, self.app_secret
+            settings.proxy, settings.trust_env, settings.inbox = None, False, None
+            parts.transport.forget()
+            parts.memory = MemoryInbox(settings.limits.dedupe_ids, settings.timing.dedupe_window)
+        if inbox is not None:
+            settings.inbox = parse_inbox(inbox)
+        return client
+
+    @asynccontextmanager
+    async def serve(self, client: Any, *, inbox: str | None = None) -> AsyncIterator[Any]:
+        """`attach` a client, and have it connected inside the block and stopped after it."""
+        if isinstance(client, Client) != trio.lowlevel.in_trio_run():
+            raise TypeError("serve a lark_trio.Client from Trio, and an aio.Client from asyncio")
+        self.attach(client, inbox=inbox)
+        if not isinstance(client, Client):
+            async with client:
+                await self._has_link(client.app_id)
+                yield client
+            return
+        async with open_nursery() as nursery:
+            await nursery.start(client.serve)
+            await self._has_link(client.app_id)
+            yield client
+            client.stop()
+
+    # Events
+
+    @on_trio
+    async def push(
+        self,
+        event_type: str,
+        data: dict[str, Any] | None = None,
+        *,
+        event_id: str | None = None,
+        schema: int = 2,
+        fragments: int = 1,
+        card_frame: bool = False,
+        app_id: str | None = None,
+    ) -> Delivery:
+        """Send an event to one of the app's links, its fragments in random order."""
+        kind = "card" if card_frame else "event"
+        delivery = self._delivery(app_id, event_type, data or {}, event_id, schema, kind)
+        return await delivery._send(fragments)
+
+    @on_trio
+    async def push_raw(self, payload: bytes, *, fragments: int = 1) -> Delivery:
+        """Send any payload."""
+        return await Delivery(self._gateway, self.app_id, payload, "event")._send(fragments)
+
+    def chat(self, user: str = "Ann", *, group: bool = False, app_id: str | None = None) -> Chat:
+        """A new chat between a user and the bot."""
+        deliver = functools.partial(self._delivery, app_id)
+        room = Room(self._world.new_id("oc"), group, deliver, self._state)
+        chat = Chat(keep(self._state.rooms, room.id, room), user)
+        room.user = "" if group else chat.open_id
+        return chat
+
+    # Watching
+
+    @property
+    def links(self) -> Sequence[Link]:
+        """Every connection so far, oldest first."""
+        return list(self._gateway.links)
+
+    @property
+    def requests(self) -> Sequence[Request]:
+        """Every HTTP request so far: ``method``, ``path``, ``query``, ``headers`` and ``body``."""
+        return list(self._service.requests)
+
+    @on_trio
+    async def connected(self, count: int = 1, *, timeout: float = TIMEOUT) -> Link:
+        """Wait until so many working links are up, and return the newest."""
+
+        def newest() -> Link | None:
+            live = set(self._gateway.live())
+            found = (link for link in reversed(self._gateway.links) if link in live)
+            return next(found, None) if len(live) >= count else None
+
+        return await self._world.until(newest, timeout, f"{count} client(s) did not connect")
+
+    @on_trio
+    async def until(self, condition: Callable[[], T | None], *, timeout: float = TIMEOUT) -> T:
+        """Wait for `condition`, which is asked again after each request and each frame."""
+        return await self._world.until(condition, timeout, "the condition did not come true")
+
+    # Faults
+
+    async def drop(self, code: int | None = None) -> None:
+        """`Link.drop` for every link."""
+        for link in self._gateway.live():
+            await link.drop(code)
+
+    def black_hole(self) -> None:
+        """`Link.black_hole` for every link that is up now."""
+        for link in self._gateway.live():
+            link.black_hole()
+
+    def delay_pongs(self, seconds: float | None) -> None:
+        """Answer platform pings late, or never for ``None``. WebSocket pings are not affected."""
+        self._gateway.pong_delay = seconds
+
+    def refuse_login(self, code: int = 1000040345, *, times: float = math.inf) -> None:
+        """Answer discovery with this code. Code 1 is "busy", and ``times=0`` ends the refusals."""
+        self.fail(DISCOVERY_PATH, code=code, status=200, times=times)
+
+    def refuse_handshake(
+        self, status: int, auth_code: int | None = None, *, times: int = 1
+    ) -> None:
+        """Refuse upgrades with this ``handshake-status`` and ``handshake-autherrcode``."""
+        self._gateway.refusals.extend([refusal_headers(status, auth_code)] * times)
+
+    def fail(
+        self,
+        path: str,
+        *,
+        code: int | None = None,
+        status: int = 400,
+        error: dict[str, Any] | None = None,
+        times: float = 1,
+        after: bool = False,
+    ) -> None:
+        """Fail requests whose path holds `path`: with `code`, or with none by hanging up.
+
+        With `after`, the request is carried out first. It replaces an earlier fault on `path`.
+        """
+        body = {"code": code, "msg": "refused by the test", "error": error or {}}
+        reply = None if code is None else json_reply(body, status, {"x-tt-logid": "log_fault"})
+        others = [fault for fault in self._service.faults if fault.path != path]
+        self._service.faults = [*others, Fault(path, times, reply, after)]
+
+    def expire_tokens(self) -> None:
+        self._service.tokens.clear()
+
+    # Inside
+
+    @on_trio
+    async def _has_link(self, app_id: str) -> None:
+        await self._world.until(lambda: self._gateway.live(app_id), TIMEOUT, "no link came up")
+
+    def _direct_room(self, user: str) -> Room | None:
+        rooms = reversed(self._state.rooms.values())
+        return next((room for room in rooms if user and room.user == user), None)
+
+    def _delivery(
+        self,
+        app_id: str | None,
+        event_type: str,
+        data: Object,
+        event_id: str | None = None,
+        schema: int = 2,
+        kind: str = "event",
+    ) -> Delivery:
+        app_id, event_id, now = (
+            app_id or self.app_id,
+            event_id or self._world.new_id("ev"),
+            time.time(),
+        )
+        origin = {"app_id": app_id, "tenant_key": "t1"}
+        if schema == 1:
+            body = {"type": event_type, **origin, **data}
+            envelope = {"type": "event_callback", "uuid": event_id, "ts": f"{now:.6f}", "token": ""}
+            payload: Object = {**envelope, "event": body}
+        else:
+            scale = 1e6 if event_type in ("card.action.trigger", "url.preview.get") else 1e3
+            header = {"event_id": event_id, "event_type": event_type, "token": "", **origin}
+            header["create_time"] = str(int(now * scale))
+            payload = {"schema": "2.0", "header": header, "event": data}
+        encoded = json.dumps(payload, ensure_ascii=False).encode()
+        delivery = Delivery(self._gateway, app_id, encoded, kind)
+        delivery.event_id = event_id
+        return delivery
+
+    @asynccontextmanager
+    async def _run(self) -> AsyncIterator[None]:
+        world = self._world
+        if not trio.lowlevel.in_trio_run():
+            from .._bridge import AsyncioHost
+
+            world.host = AsyncioHost()
+        ready, scope = trio.Event(), trio.CancelScope()
+        answer = functools.partial(
+            serve_connection, respond=self._service.respond, max_body=64 * MIB, timeout=600
+        )
+
+        async def listen() -> None:
+            with scope:
+                async with open_nursery() as nursery:
+                    self.domain = await self._listen(nursery, "http", answer)
+                    self._service.gateway_base = await self._listen(
+                        nursery, "ws", self._gateway.serve_connection
+                    )
+                    ready.set()
+
+        async def close() -> None:
+            scope.cancel()
+
+        async with world.host.held(), world.host.alongside(listen):
+            await world.host.engine(ready.wait)
+            yield
+            await world.host.engine(close)
+
+    async def _listen(
+        self, nursery: trio.Nursery, scheme: str, handle: Callable[[Any], Awaitable[None]]
+    ) -> str:
+        (tcp,) = await trio.open_tcp_listeners(0, host="127.0.0.1")
+        port, tls = tcp.socket.getsockname()[1], self._ssl_context
+        listener: trio.abc.Listener[Any] = tcp
+        if tls is not None:
+            listener = trio.SSLListener(tcp, tls, https_compatible=True)
+        nursery.start_soon(trio.serve_listeners, handle, [listener])
+        return f"{scheme}s://localhost:{port}" if tls else f"{scheme}://127.0.0.1:{port}"
