@@ -1,0 +1,1 @@
+"""The ``lark-trio`` command."""

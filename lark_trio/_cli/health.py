@@ -1,0 +1,86 @@
+"""Liveness, readiness and Prometheus metrics, served from the bots' own Trio loop."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+
+import trio
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from .._client import BaseClient
+from .._errors import ConfigError
+from .._net.server import Reply, Request, serve_connection
+from .._status import State
+from .._tasks import in_thread
+
+log = logging.getLogger("lark_trio")
+
+MAX_CONNECTIONS = 256
+_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class _Bots(Collector):
+    def __init__(self, clients: Sequence[BaseClient]) -> None:
+        self._clients = clients
+
+    def collect(self) -> Iterator[Metric]:
+        app = ["app"]
+        events = CounterMetricFamily("lark_events", "Events.", labels=[*app, "type", "outcome"])
+        reconnects = CounterMetricFamily("lark_reconnects", "Links after the first.", labels=app)
+        acks = HistogramMetricFamily("lark_ack_latency_seconds", "Arrival to ack.", labels=app)
+        runs = HistogramMetricFamily("lark_handler_seconds", "A handler's run.", labels=app)
+        queued = GaugeMetricFamily("lark_queue_depth", "Accepted, not running.", labels=app)
+        running = GaugeMetricFamily("lark_handlers_running", "Handlers running.", labels=app)
+        connected = GaugeMetricFamily("lark_connected", "1 while connected.", labels=app)
+        for client in self._clients:
+            stats, label = client.stats, [client.app_id]
+            for (kind, outcome), count in stats.events.items():
+                events.add_metric([*label, kind, outcome], count)
+            for family, times in ((acks, stats.ack_latency), (runs, stats.handler_time)):
+                buckets = [(str(bound), float(count)) for bound, count in times.buckets.items()]
+                family.add_metric(label, [*buckets, ("+Inf", times.count)], times.total)
+            reconnects.add_metric(label, stats.reconnects)
+            queued.add_metric(label, stats.queued)
+            running.add_metric(label, stats.running)
+            connected.add_metric(label, client.status.state is State.CONNECTED)
+        yield from (events, reconnects, acks, runs, queued, running, connected)
+
+
+async def serve_health(
+    address: str, clients: Sequence[BaseClient], task_status: trio.TaskStatus[None]
+) -> None:
+    host, _, port = address.strip().removeprefix("http://").rstrip("/").rpartition(":")
+    if not port.isdecimal() or int(port) > 65535:
+        raise ConfigError(f"--health takes HOST:PORT, such as 127.0.0.1:9100, not {address!r}")
+    registry = CollectorRegistry()
+    registry.register(_Bots(clients))
+    ProcessCollector(registry=registry)
+    room = trio.CapacityLimiter(MAX_CONNECTIONS)
+
+    async def respond(request: Request) -> Reply:
+        states = [(client.app_id, client.status.state) for client in clients]
+        listing = "".join(f"{app} {state}\n" for app, state in states).encode()
+        if request.path in ("/livez", "/healthz"):
+            return Reply(200, listing, _TEXT)
+        if request.path == "/readyz":
+            ready = all(state is State.CONNECTED for _, state in states)
+            return Reply(200 if ready else 503, listing, _TEXT)
+        if request.path == "/metrics":
+            return Reply(200, await in_thread(generate_latest, registry), _TEXT)
+        return Reply(404, b"try /livez, /readyz or /metrics\n", _TEXT)
+
+    async def handle(stream: trio.SocketStream) -> None:
+        if room.available_tokens:
+            async with room:
+                await serve_connection(stream, respond, max_body=1024, timeout=10)
+
+    try:
+        listeners = await trio.open_tcp_listeners(int(port), host=host.strip("[]") or "127.0.0.1")
+    except OSError as error:
+        raise ConfigError(f"cannot listen on {address} ({error}): change --health") from None
+    log.info("health and metrics on port %d", listeners[0].socket.getsockname()[1])
+    task_status.started()
+    await trio.serve_listeners(handle, listeners)

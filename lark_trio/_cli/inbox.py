@@ -1,0 +1,59 @@
+"""``lark-trio inbox``"""
+
+from __future__ import annotations
+
+import argparse
+from datetime import datetime, timezone
+
+import trio
+
+from .._errors import ConfigError, InboxError
+from .._inbox.store import Record
+from .._inbox.urls import MEMORY, parse_inbox, store_for
+from .._json import load_object
+from .._settings import Timing
+from .terminal import json_line, printable
+
+
+def _when(record: Record) -> str:
+    return datetime.fromtimestamp(record.changed, timezone.utc).isoformat(timespec="seconds")
+
+
+def _choose(dead: list[Record], args: argparse.Namespace) -> list[Record]:
+    dead = [record for record in dead if args.app in (None, record.app)]
+    if not args.keys:
+        return dead
+    if unknown := set(args.keys) - {record.key for record in dead}:
+        raise InboxError(f"no dead event has the key {min(unknown)!r}: see `lark-trio inbox list`")
+    chosen = [record for record in dead if record.key in args.keys]
+    if len(chosen) > len(set(args.keys)):
+        raise ConfigError("several apps have a dead event with that key: choose one with --app")
+    return chosen
+
+
+async def _inbox(args: argparse.Namespace) -> None:
+    url = parse_inbox(args.inbox)
+    if url == MEMORY:
+        raise ConfigError("a memory inbox keeps no dead events: name a SQLite or Redis one")
+    if args.action != "list" and bool(args.keys) == args.all:
+        raise ConfigError(f"`inbox {args.action}` takes either keys or --all")
+    store = store_for(url, Timing())
+    async with store.inspecting():
+        records = _choose(await store.dead(), args)
+        for record in records:
+            if args.action == "list":
+                row = (record.key, record.app, record.type, _when(record), record.error[:200])
+                print(printable("\t".join(" ".join(field.split()) for field in row)))
+            elif args.action == "show":
+                shown = {name: getattr(record, name) for name in ("key", "app", "type", "failures")}
+                shown |= {"died": _when(record), "error": record.error}
+                print(json_line(shown | {"payload": load_object(record.payload)}))
+            else:
+                await (store.revive if args.action == "retry" else store.purge)(record)
+    if args.action in ("retry", "purge"):
+        print(f"{len(records)} event(s) {'queued again' if args.action == 'retry' else 'purged'}")
+
+
+def main(args: argparse.Namespace) -> int:
+    trio.run(_inbox, args)
+    return 0

@@ -1,0 +1,77 @@
+"""Arguments, and turning an error into one line and an exit status."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+
+from .._env import read_env_file
+from .._errors import ConfigError, LarkError
+from .._version import __version__
+from .terminal import DEFAULT_INBOX, printable, set_up_logging
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("lark-trio", description="Feishu and Lark bots on Trio.")
+    parser.add_argument("--version", action="version", version=f"lark-trio {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    levels = ["debug", "info", "warning", "error"]
+
+    def command(name: str, summary: str, level: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.add_argument("--log-level", type=str.lower, choices=levels, default=level)
+        sub.add_argument("--json-logs", action="store_true", help="log one JSON object a line")
+        if name != "demo":
+            sub.add_argument("--env-file", metavar="FILE", help="read this instead of .env")
+        return sub
+
+    command("demo", "watch a bot on the embedded platform; needs no account", "error")
+
+    chat = command("chat", "talk to your bot in the terminal; needs no account", "warning")
+    chat.add_argument("target", metavar="module:client")
+    chat.add_argument("--group", action="store_true", help="a group: write @bot to mention it")
+
+    command("listen", "print an app's events as JSON lines, and acknowledge them", "info")
+
+    run = command("run", "serve one bot or many until SIGTERM", "info")
+    run.add_argument("targets", nargs="+", metavar="module:client")
+    run.add_argument(
+        "--inbox", metavar="URL", help=f"default: the client's own, or else {DEFAULT_INBOX}"
+    )
+    run.add_argument("--health", metavar="HOST:PORT", help="serve /livez, /readyz and /metrics")
+
+    inbox = command("inbox", "look at, retry or purge dead events", "warning")
+    inbox.add_argument("action", choices=["list", "show", "retry", "purge"])
+    inbox.add_argument("keys", nargs="*", metavar="KEY", help="as `list` prints them")
+    inbox.add_argument("--all", action="store_true", help="every dead event")
+    inbox.add_argument("--app", metavar="APP_ID", help="only this app's")
+    inbox.add_argument("--inbox", metavar="URL", default=DEFAULT_INBOX, help="default: %(default)s")
+
+    doctor = command("doctor", "find out why a bot cannot connect", "error")
+    doctor.add_argument("target", nargs="?", metavar="module:client", help="default: LARK_*")
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    set_up_logging(args.log_level, args.json_logs)
+    try:
+        if args.command != "demo":
+            for name, value in read_env_file(args.env_file).items():
+                os.environ[name] = os.environ.get(name) or value
+        status: int = importlib.import_module(f".{args.command}", __package__).main(args)
+        sys.stdout.flush()
+    except LarkError as error:
+        print(f"lark-trio: {printable(str(error))}", file=sys.stderr)
+        return 2 if isinstance(error, ConfigError) else 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return 0
+    return status

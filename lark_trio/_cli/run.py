@@ -1,0 +1,44 @@
+"""``lark-trio run``"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+
+import trio
+
+from .._client import BaseClient
+from .._errors import ConfigError
+from .._inbox.urls import parse_inbox
+from .._tasks import open_nursery
+from .bots import load, serve_all, stop_on_signal
+from .terminal import DEFAULT_INBOX
+
+
+async def _run(clients: Sequence[BaseClient], health: str | None) -> int:
+    status = 130
+    async with open_nursery() as nursery:
+        await nursery.start(stop_on_signal, clients, nursery.cancel_scope)
+        if health is not None:
+            from .health import serve_health
+
+            await nursery.start(serve_health, health, clients)
+        status = 0 if await serve_all(clients) else 1
+        nursery.cancel_scope.cancel()
+    return status
+
+
+def main(args: argparse.Namespace) -> int:
+    chosen = parse_inbox(args.inbox) if args.inbox else None
+    clients = list(dict.fromkeys(map(load, args.targets)))
+    seen = set()
+    for client in clients:
+        settings = client._parts.settings
+        settings.inbox = chosen or settings.inbox or DEFAULT_INBOX
+        if client.app_id and client.app_id in seen:
+            raise ConfigError(
+                f"two of these clients are the app {client.app_id}, and each would get only some "
+                "of its events: put all of its handlers on one client"
+            )
+        seen.add(client.app_id)
+    return trio.run(_run, clients, args.health)
