@@ -15,15 +15,19 @@ if sys.version_info < (3, 11):
 T = TypeVar("T")
 
 
+def leaves(error: BaseException) -> list[BaseException]:
+    """The exceptions inside any nesting of groups."""
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for inner in error.exceptions for leaf in leaves(inner)]
+    return [error]
+
+
 def lone(error: BaseException) -> BaseException:
     """The single cause inside nested exception groups, or `error` if there is no single one."""
-    cause: BaseException | None = error
-    if isinstance(error, BaseExceptionGroup):
-        # Leaving out Cancelled loses nothing: the next checkpoint raises it again.
-        cause = error.split(trio.Cancelled)[1]
-    while isinstance(cause, BaseExceptionGroup) and len(cause.exceptions) == 1:
-        cause = cause.exceptions[0]
-    return error if cause is None or isinstance(cause, BaseExceptionGroup) else cause
+    found = leaves(error)
+    # Leaving out Cancelled loses nothing: the next checkpoint raises it again.
+    causes = [leaf for leaf in found if not isinstance(leaf, trio.Cancelled)] or found[:1]
+    return causes[0] if len(causes) == 1 else error
 
 
 @contextmanager

@@ -94,6 +94,7 @@ async def _act(line: str, chat: Chat, screen: _Screen) -> None:
             raise ValueError(f"there is no button {word}")
         form = dict(field.partition("=")[::2] for field in shlex.split(rest)) or None
         ack = await chat.click(card, card.buttons[int(word[1:]) - 1], form=form)
+        screen.refresh()
         if ack.code != 200:
             screen.say("(the click failed)")
         elif toast := (ack.result or {}).get("toast"):

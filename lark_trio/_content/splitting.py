@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -20,15 +21,22 @@ class Cut:
     reopen: str = ""
 
 
-def _open_fence(text: str) -> re.Match[str] | None:
-    """The opening line of the code block that is still open at the end of `text`."""
+def _code_blocks(text: str) -> Iterator[tuple[re.Match[str], float]]:
+    """Each block's opening line, and where the block ends: never, if it is not closed."""
     opened = None
     for line in _FENCE.finditer(text):
         if opened is None:
             opened = line
         elif line[1].startswith(opened[1]) and not line[2].strip():
+            yield opened, line.end() + 1
             opened = None
-    return opened
+    if opened is not None:
+        yield opened, math.inf
+
+
+def in_code(text: str, at: int) -> tuple[re.Match[str], float] | None:
+    """The code block that a cut at `at` would break."""
+    return next((block for block in _code_blocks(text) if block[0].start() < at < block[1]), None)
 
 
 def _joins(text: str, at: int) -> bool:
@@ -62,9 +70,12 @@ def cut(text: str, limit: int, size: Callable[[str], int], *, markdown: bool) ->
     while end > 1 and (used := size(text[:end])) > room:
         end = max(1, min(end - 1, end * room // used))
     at = _last_break(text, end)
-    fence = _open_fence(text[:at])
-    if fence is None:
+    block = in_code(text, at)
+    if block is None:
         return Cut(at)
+    fence, block_end = block
+    if block_end <= end:
+        return Cut(int(block_end))
     if text[: fence.start()].strip():
         return Cut(fence.start())
     if not markdown or len(fence[0]) > 100 or at <= fence.end() + 1:

@@ -160,7 +160,9 @@ class RedisStore:
         return result
 
     async def _connect(self) -> None:
-        client = coredis.Redis.from_url(self._url, retry_policy=NoRetryPolicy())
+        client = coredis.Redis.from_url(
+            self._url, decode_components=True, retry_policy=NoRetryPolicy()
+        )
         # Shielded, as the last writes of a cancelled client still need it.
         scope, ready, errors = trio.CancelScope(shield=True), trio.Event(), list[Exception]()
 

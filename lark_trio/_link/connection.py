@@ -18,7 +18,7 @@ from .._json import load_object
 from .._net.dial import Dialer, close
 from .._settings import MIB, USER_AGENT, Settings
 from .._status import Board
-from .._tasks import open_nursery
+from .._tasks import leaves, open_nursery
 from .._wire import frames
 from .._wire.endpoint import Endpoint, handshake_refusal
 from .._wire.fragments import Reassembler, TooLarge
@@ -110,8 +110,10 @@ class Connection:
         except LarkError as error:
             self.end(error)
         except Exception as error:
-            if not _all_lost(error):
-                raise
+            # Whatever a peer makes the WebSocket stack raise, a new link is the cure.
+            known = all(isinstance(leaf, (*_LOST, NetworkError)) for leaf in leaves(error))
+            if hasattr(self, "_ws") and not known:
+                log.exception("unexpected error on the link")
             self.end(NetworkError(f"the link to the gateway broke ({type(error).__name__})"))
         finally:
             self._closed = True
@@ -237,9 +239,3 @@ class Connection:
             await trio.sleep(min(trio.current_time() - due, 1))
             if lost := self._fragments.expire(due):
                 log.warning("gave up on %d event(s) whose fragments did not all arrive", lost)
-
-
-def _all_lost(error: BaseException) -> bool:
-    """Whether this error, or each in this group, only says that the link is gone."""
-    parts = getattr(error, "exceptions", None)
-    return all(map(_all_lost, parts)) if parts else isinstance(error, (*_LOST, NetworkError))

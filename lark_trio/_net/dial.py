@@ -13,7 +13,7 @@ import trio
 
 from .._errors import NetworkError, describe, quoted
 from .._settings import Settings
-from .._tasks import in_thread, open_nursery
+from .._tasks import in_thread, leaves, open_nursery
 from .proxy import Proxy, from_environment, parse_proxy
 
 _building_context = threading.Lock()
@@ -70,8 +70,7 @@ async def _connect(host: str, port: int) -> trio.abc.Stream:
             streams.append(await trio.open_tcp_stream(address, port))
             nursery.cancel_scope.cancel()
         except OSError as error:
-            cause = error.__cause__ or error
-            errors.append(getattr(cause, "exceptions", [cause])[0])
+            errors.extend(leaves(error.__cause__ or error))
             failed.set()
 
     try:

@@ -101,6 +101,22 @@ class _Backend(httpcore.AsyncNetworkBackend):
             return _Stream(self._dialer, await self._dialer.connect(host, port, self._secure))
 
 
+class _Body:
+    """httpcore's own wrapper is an async generator, which a failed write leaves unclosed."""
+
+    def __init__(self, data: bytes | None) -> None:
+        self._data = data
+
+    def __aiter__(self) -> _Body:
+        return _Body(self._data)
+
+    async def __anext__(self) -> bytes:
+        data, self._data = self._data, None
+        if not data:
+            raise StopAsyncIteration
+        return data
+
+
 class Download:
     """A response whose body is still on the wire. Close it."""
 
@@ -196,7 +212,7 @@ class Http:
                 *([("content-length", str(len(body or b"")))] if method != "GET" or body else []),
                 *headers.items(),
             ],
-            content=body,
+            content=_Body(body),
             extensions={
                 "timeout": {"connect": min(timeout, 10), "read": timeout, "write": timeout}
             },

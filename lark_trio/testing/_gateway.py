@@ -105,6 +105,9 @@ class Link:
     @on_trio
     async def drop(self, code: int | None = None) -> None:
         """Cut the link: with a close frame if there is a `code`, else abruptly."""
+        await self._drop(code)
+
+    async def _drop(self, code: int | None) -> None:
         self.open = False
         if code is not None:
             with trio.move_on_after(1), suppress(*_GONE):

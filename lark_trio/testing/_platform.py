@@ -179,10 +179,12 @@ class Platform:
 
     # Faults
 
+    @on_trio
     async def drop(self, code: int | None = None) -> None:
         """`Link.drop` for every link."""
+        await trio.lowlevel.checkpoint()  # a handshake may have only just been answered
         for link in self._gateway.live():
-            await link.drop(code)
+            await link._drop(code)
 
     def black_hole(self) -> None:
         """`Link.black_hole` for every link that is up now."""
