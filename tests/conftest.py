@@ -1,0 +1,85 @@
+import os
+import shutil
+import ssl
+from pathlib import Path
+
+import pytest
+import trio.testing
+import trustme
+from support import RedisServer
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    """No test sees the developer's credentials, proxy or .env, or could reach the live service."""
+    for name in list(os.environ):
+        if name.upper().startswith("LARK_") or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("LARK_DOMAIN", "http://127.0.0.1:9")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def platform(lark_platform):
+    return lark_platform
+
+
+@pytest.fixture
+def clock():
+    """Jumps ahead once nothing has happened for longer than a loopback round trip takes."""
+    return trio.testing.MockClock(autojump_threshold=0.02)
+
+
+@pytest.fixture(scope="session")
+def ca():
+    return trustme.CA()
+
+
+@pytest.fixture
+def server_tls(ca):
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    ca.issue_cert("localhost").configure_cert(context)
+    return context
+
+
+@pytest.fixture
+def client_tls(ca):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    ca.configure_trust(context)
+    return context
+
+
+def needs(found, what):
+    if not found:
+        if os.environ.get("CI"):
+            pytest.fail(f"{what} is missing, and CI never skips")
+        pytest.skip(f"{what} is missing: `make tools` gets it where it can")
+    return found
+
+
+@pytest.fixture
+def redis_server(tmp_path):
+    places = [os.environ["PATH"], ROOT / ".tools/redis/bin", ROOT / ".tools/redis/usr/bin"]
+    path = os.pathsep.join(map(str, places))
+    found = shutil.which("redis-server", path=path) or shutil.which("valkey-server", path=path)
+    server = RedisServer(needs(found, "a Redis or Valkey server"), tmp_path)
+    server.start()
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def node_modules():
+    modules = ROOT / ".tools/node/node_modules"
+    needs(shutil.which("node") and (modules / "@larksuiteoapi").is_dir(), "the Node SDK")
+    return modules
+
+
+@pytest.fixture
+def inbox(request, tmp_path):
+    """An inbox's URL, for a test parametrised with its kind."""
+    if request.param == "redis":
+        return request.getfixturevalue("redis_server").url
+    return {"memory": "memory", "sqlite": f"sqlite:///{tmp_path}/bot.db"}[request.param]

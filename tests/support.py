@@ -1,0 +1,167 @@
+import asyncio
+import functools
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import pytest
+import trio
+
+from lark_trio._wire import frames
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+MESSAGE = "im.message.receive_v1"
+CLICK = "card.action.trigger"
+CLI = (sys.executable, "-m", "lark_trio")
+
+every_inbox = pytest.mark.parametrize("inbox", ["memory", "sqlite", "redis"], indirect=True)
+durable_inboxes = pytest.mark.parametrize("inbox", ["sqlite", "redis"], indirect=True)
+
+
+def on_asyncio(test):
+    """Run an async test on asyncio, where pytest-trio would run it on Trio."""
+
+    def run(*args, **kwargs):
+        return asyncio.run(test(*args, **kwargs))
+
+    return functools.update_wrapper(run, test, updated=())
+
+
+def recorder(client, event_type="*"):
+    """The events that a new handler gets."""
+    seen = []
+
+    @client.on(event_type)
+    async def record(event):
+        seen.append(event)
+
+    return seen
+
+
+def message_body(message_id="om_1", text="hi", chat_id="oc_1", **fields):
+    message = {
+        "message_id": message_id,
+        "chat_id": chat_id,
+        "chat_type": "p2p",
+        "message_type": "text",
+        "content": json.dumps({"text": text}),
+        **fields,
+    }
+    return {"sender": {"sender_id": {"open_id": "ou_ann"}}, "message": message}
+
+
+def envelope(event_id, body=None, event_type="t"):
+    header = {"event_id": event_id, "event_type": event_type}
+    payload = {"schema": "2.0", "header": header, "event": body or {}}
+    return json.dumps(payload, ensure_ascii=False).encode()
+
+
+def data_frame(payload, name="m1", count=1, index=0, kind="event"):
+    headers = {"type": kind, "message_id": name, "sum": str(count), "seq": str(index)}
+    return frames.build(frames.DATA, 1, {**headers, "trace_id": "t"}, payload=payload)
+
+
+async def codes(*deliveries):
+    return [(await delivery.ack()).code for delivery in deliveries]
+
+
+async def eventually(condition, timeout=20):
+    """For what the platform cannot see, and so cannot be waited for with `platform.until`."""
+    sleep = trio.sleep if trio.lowlevel.in_trio_run() else asyncio.sleep
+    deadline = time.monotonic() + timeout
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "the condition did not come true"
+        await sleep(0.01)
+    return found
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def credentials(platform):
+    return {
+        "LARK_APP_ID": platform.app_id,
+        "LARK_APP_SECRET": platform.app_secret,
+        "LARK_DOMAIN": platform.domain,
+    }
+
+
+async def run_cli(*args, env=None, stdin=b""):
+    done = await trio.run_process(
+        [*CLI, *map(str, args)],
+        env={**os.environ, **(env or {})},
+        stdin=stdin,
+        capture_stdout=True,
+        capture_stderr=True,
+        check=False,
+    )
+    return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+
+@asynccontextmanager
+async def spawned(*command, env=None, **options):
+    process = await trio.lowlevel.open_process(
+        list(map(str, command)), env={**os.environ, **(env or {})}, **options
+    )
+    try:
+        yield process
+    finally:
+        with trio.CancelScope(shield=True):
+            process.kill()
+            await process.wait()
+            for pipe in (process.stdin, process.stdout, process.stderr):
+                if pipe:
+                    await pipe.aclose()
+
+
+async def read_all(stream):
+    return b"".join([bytes(chunk) async for chunk in stream]).decode()
+
+
+async def serve_tcp(nursery, handle, tls=None):
+    """Start a loopback server, and return its port."""
+
+    async def guarded(stream):
+        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+            await handle(trio.SSLStream(stream, tls, server_side=True) if tls else stream)
+
+    serve = functools.partial(trio.serve_tcp, guarded, 0, host="127.0.0.1")
+    (listener,) = await nursery.start(serve)
+    return listener.socket.getsockname()[1]
+
+
+class RedisServer:
+    def __init__(self, program, folder):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self._command = [program, "--port", str(self.port), "--bind", "127.0.0.1"]
+        self._command += ["--dir", str(folder), "--appendonly", "yes", "--save", ""]
+        libraries = (ROOT / ".tools/redis/usr/lib").glob("*-linux-*")
+        self._env = {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries))}
+
+    def start(self):
+        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL, env=self._env)
+        for _ in range(1000):
+            with suppress(OSError):
+                if self.command("PING") == "+PONG":
+                    return
+            time.sleep(0.01)
+        raise RuntimeError("the server did not start")
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def command(self, line):
+        with socket.create_connection(("127.0.0.1", self.port), timeout=5) as connection:
+            connection.sendall(line.encode() + b"\r\n")
+            return connection.recv(65536).decode().strip()

@@ -1,0 +1,78 @@
+import gzip
+import runpy
+import subprocess
+import sys
+
+import httpx
+from support import ROOT, credentials, free_port, spawned
+
+EXAMPLES = ROOT / "examples"
+
+
+def example(name):
+    return runpy.run_path(str(EXAMPLES / f"{name}.py"))["client"]
+
+
+async def test_echo(lark_platform):
+    async with lark_platform.serve(example("echo")):
+        chat = lark_platform.chat(group=True)
+        await chat.say("not for the bot")
+        await chat.say('<at user_id="all"></at>', mention_bot=True)
+        reply = await chat.next_message()
+    assert (reply.text, reply.pinged) == ('<at user_id="all"></at>', [])
+
+
+async def test_approval(lark_platform):
+    async with lark_platform.serve(example("approval")):
+        chat = lark_platform.chat()
+        await chat.say("/approve a laptop")
+        card = await chat.next_message()
+        await chat.click(card, "Approve")
+    assert (card.text, card.buttons) == ("Approved\na laptop", [])
+
+
+async def test_streaming(lark_platform):
+    async with lark_platform.serve(example("streaming")):
+        chat = lark_platform.chat()
+        await chat.say("word " * 500)
+        answer = await chat.next_message()
+        await chat.say("/stop")
+        assert (await answer.finished()).text.endswith("*(stopped)*")
+
+
+async def test_files(lark_platform):
+    async with lark_platform.serve(example("files")):
+        chat = lark_platform.chat()
+        await chat.send_file("notes.txt", b"notes " * 50_000)
+        name, data = (await chat.next_message()).file
+    assert (name, gzip.decompress(data)) == ("notes.txt.gz", b"notes " * 50_000)
+
+
+async def test_fastapi(lark_platform):
+    port, chat = free_port(), lark_platform.chat()
+    command = ("-m", "uvicorn", "--app-dir", ROOT, "--port", port, "examples.fastapi_app:app")
+    options = {"env": credentials(lark_platform), "stderr": subprocess.PIPE}
+    async with spawned(sys.executable, *command, **options) as server:
+        async for output in server.stderr:
+            if b"running on" in output:
+                break
+        await chat.say("hi")
+        assert (await chat.next_message()).text == "hi"
+        async with httpx.AsyncClient(verify=False) as http:
+            assert (await http.get(f"http://127.0.0.1:{port}/ready")).json() == {
+                "state": "connected"
+            }
+        server.terminate()
+        assert await lark_platform.links[0].closed() == 1000
+
+
+async def test_many_bots(lark_platform):
+    names = [lark_platform.client(app_id=f"cli_{n}").app_id for n in range(5)]
+    apps = " ".join(f"{name}:{lark_platform.app_secret}" for name in ["cli_unknown", *names])
+    env = {"LARK_APPS": apps, "LARK_DOMAIN": lark_platform.domain}
+    async with spawned(sys.executable, EXAMPLES / "many_bots.py", env=env):
+        await lark_platform.connected(5, timeout=30)
+        for name in names:
+            chat = lark_platform.chat(app_id=name)
+            await chat.say("who?")
+            assert (await chat.next_message()).text == f"I am {name}."
