@@ -1,0 +1,168 @@
+"""Each scenario measures once, and returns its figures by name."""
+
+import asyncio
+import random
+import tempfile
+import time
+
+from .gateway import event, frames, websocket_message
+from .subject import start
+
+BURST = 200
+
+
+async def _burst(link, count):
+    for _ in range(count // BURST):
+        await link.send([frames(event())[0] for _ in range(BURST)], BURST)
+
+
+async def _sparse(link, count):
+    total, due = link.acks.total() + count, time.monotonic()
+    for _ in range(count):
+        link.transport.write(frames(event())[0])
+        due += 0.002
+        await asyncio.sleep(0)
+        time.sleep(max(0, due - time.monotonic()))  # noqa: ASYNC251 - the loop's timers are too coarse
+    await link.acked(total)
+
+
+def _all_acked(link, count):
+    if link.acks != {200: count}:
+        raise RuntimeError(f"{count} events got the acks {dict(link.acks)}")
+
+
+async def cost(gateway, kind, scale):
+    """Start-up, idle memory, and CPU per event in a burst and one at a time."""
+    async with start(kind, gateway) as subject:
+        link = await gateway.link(subject.app_id)
+        await asyncio.sleep(scale)
+        figures, sent = {"start": link.opened - subject.started, "memory": subject.megabytes()}, 0
+        for name, send, size in (("warm", _burst, 10), ("burst", _burst, 50), ("sparse", _sparse, 7)):
+            count, before = max(1, int(size * scale)) * BURST, subject.cpu()
+            await send(link, count)
+            await subject.handled(sent := sent + count)
+            figures[name] = (subject.cpu() - before) / count * 1e6
+        _all_acked(link, sent)
+    del figures["warm"]
+    return figures
+
+
+async def _all_at_once(gateway, kind, count, chats, **settings):
+    async with start(kind, gateway, **settings) as subject:
+        link = await gateway.link(subject.app_id)
+        messages = [frames(event(chats=chats))[0] for _ in range(count)]
+        began = time.monotonic()
+        await link.send(messages, count)
+        acked = time.monotonic() - began
+        await subject.handled(count)
+        _all_acked(link, count)
+        return acked, time.monotonic() - began
+
+
+async def waiting(gateway, kind, scale):
+    """1,000 messages, in as many chats, whose handler waits 200 ms."""
+    return {"seconds": (await _all_at_once(gateway, kind, 1000, 1000, wait=0.2))[1]}
+
+
+async def sqlite(gateway, kind, scale):
+    count = max(1, int(100 * scale)) * BURST
+    # Beside the checkout, as the temporary folder may be in memory.
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        times = await _all_at_once(gateway, kind, count, 100, inbox=f"sqlite:///{folder}/bench.db")
+    return {"acked": count / times[0], "handled": count / times[1]}
+
+
+async def large(gateway, kind, scale):
+    figures = {}
+    for size in (1, 10):
+        for count in (1, 1000):
+            async with start(kind, gateway, step=1) as subject:
+                link = await gateway.link(subject.app_id)
+                await link.send(frames(event()), 1)
+                cpu, memory = subject.cpu(), subject.megabytes("VmHWM")
+                await link.send(frames(event("x" * size * 10**6), count), 1)
+                await subject.handled(2)
+                _all_acked(link, 2)
+                figures[f"ms {size} MB in {count}"] = (subject.cpu() - cpu) * 1000
+                figures[f"MB {size} MB in {count}"] = subject.megabytes("VmHWM") - memory
+    return figures
+
+
+async def many(gateway, kind, scale):
+    bots = max(2, int(1000 * scale))
+
+    async def all_connected(subject, count):
+        links = [await gateway.link(f"{subject.app_id}{n}") for n in range(count)]
+        return max(link.opened for link in links)
+
+    async with start("many", gateway, bots=1) as subject:
+        await all_connected(subject, 1)
+        await asyncio.sleep(scale)
+        alone = subject.megabytes()
+    async with start("many", gateway, bots=bots) as subject:
+        await all_connected(subject, bots)
+        await asyncio.sleep(5 * scale)
+        # A whole round of the platform's pings, and ten of the WebSocket's.
+        cpu, idle = subject.cpu(), 120 * scale
+        await asyncio.sleep(idle)
+        figures = {"idle %": (subject.cpu() - cpu) / idle * 100}
+        figures["KB each"] = (subject.megabytes() - alone) * 1024 / (bots - 1)
+        await gateway.__aexit__()
+        await asyncio.sleep(1)
+        await gateway.__aenter__()
+        restarted = time.monotonic()
+        return figures | {"back": await all_connected(subject, bots) - restarted}
+
+
+async def deaf(gateway, kind, scale):
+    """From the fault to the next link, on a link that has been up for over 10 s."""
+
+    async def measure(fault):
+        async with start(kind, gateway) as subject:
+            link = await gateway.link(subject.app_id)
+            await asyncio.sleep(11)
+            await link.send(frames(event()), 1)  # the worst moment: it has only just heard from us
+            began = time.monotonic()
+            getattr(link.transport, fault)()
+            try:
+                return (await gateway.link(subject.app_id, timeout=100)).opened - began
+            except asyncio.TimeoutError:
+                return float("inf")
+
+    dropped, black_hole = await asyncio.gather(measure("abort"), measure("pause_reading"))
+    return {"dropped": dropped, "black hole": black_hole}
+
+
+def _faulty_batch(rng):
+    """200 good events, and an event of each bad kind. Returns the messages and the acks owed."""
+    good = [event() for _ in range(BURST)]
+    deliveries = [frames(payload) for payload in good[1:]] + [frames(good[0], 3)]
+    deliveries += [frames(rng.choice(good)), frames(event("fail")), frames(b"no JSON")]
+    unanswered = [websocket_message(b"\xff junk"), frames(event(), 2)[0]]
+    messages = [message for delivery in deliveries for message in delivery] + unanswered
+    rng.shuffle(messages)
+    return messages, len(deliveries)
+
+
+async def soak(gateway, kind, scale):
+    """Duplicates, failures, junk and lost fragments in each batch; a dropped link every 100,000."""
+    marks = [max(1, int(n * scale)) * BURST for n in (1000, 5000, 10_000)]
+    rng, figures, sent = random.Random(1), {}, 0
+    async with start(kind, gateway) as subject:
+        link = await gateway.link(subject.app_id)
+        cpu = subject.cpu()
+        for name, mark in zip(("200k", "1M", "2M"), marks, strict=True):
+            while sent < mark:
+                if sent and sent % 100_000 == 0:
+                    link.transport.abort()
+                    link = await gateway.link(subject.app_id)
+                failed = link.acks[500]
+                await link.send(*_faulty_batch(rng))
+                await subject.handled(sent := sent + BURST)
+                if link.acks[500] - failed != 2:
+                    raise RuntimeError("a good event was refused, or a bad one accepted")
+            figures[f"us {name}"] = (subject.cpu() - cpu) / sent * 1e6
+            figures[f"MB {name}"] = subject.megabytes()
+            figures[f"tasks {name}"] = subject.tasks
+            figures[f"descriptors {name}"] = subject.process.num_fds()
+    return figures
