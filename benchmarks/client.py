@@ -108,25 +108,75 @@ def many():
     trio.run(main)
 
 
-def floor():
-    """trio-websocket alone, sending each frame back."""
+def discover():
     import json
     import urllib.request
 
+    login = json.dumps({"AppID": APP_ID}).encode()
+    with urllib.request.urlopen(f"{DOMAIN}/callback/ws/endpoint", login) as response:
+        return json.load(response)["data"]["URL"]
+
+
+async def echo(ws):
+    while True:
+        await ws.send_message(await ws.get_message())
+        read("#")
+
+
+def floor():
+    """trio-websocket alone, sending each frame back."""
     import trio
     from trio_websocket import open_websocket_url
 
-    login = json.dumps({"AppID": APP_ID}).encode()
-    with urllib.request.urlopen(f"{DOMAIN}/callback/ws/endpoint", login) as response:
-        url = json.load(response)["data"]["URL"]
-
-    async def main():
+    async def main(url):
         async with open_websocket_url(url) as ws:
-            while True:
-                await ws.send_message(await ws.get_message())
-                read("#")
+            await echo(ws)
 
-    trio.run(main)
+    trio.run(main, discover())
+
+
+def batched_floor():
+    """The floor at its cheapest in a burst: large reads, one write for each, no idle tick."""
+    import ssl
+    from urllib.parse import urlsplit
+
+    import trio
+    from trio_websocket import wrap_client_stream
+
+    class Corked:
+        def __init__(self, stream):
+            self.stream, self.unsent, self.corked = stream, bytearray(), False
+            self.writing = trio.Lock()
+
+        async def send_all(self, data):
+            self.unsent += data
+            if not self.corked:
+                await self.flush()
+
+        async def flush(self):
+            async with self.writing:
+                data, self.unsent = self.unsent, bytearray()
+                await self.stream.send_all(data)
+
+        async def receive_some(self, _):
+            self.corked = False
+            if self.unsent:
+                await self.flush()
+            data = await self.stream.receive_some(1 << 16)
+            self.corked = True
+            return data
+
+    async def main(url):
+        stream = await trio.open_tcp_stream(url.hostname, url.port)
+        if url.scheme == "wss":
+            context = ssl.create_default_context()
+            stream = trio.SSLStream(stream, context, server_hostname=url.hostname)
+        async with trio.open_nursery() as nursery:
+            ws = await wrap_client_stream(nursery, Corked(stream), url.netloc, f"/?{url.query}")
+            for _ in range(8):
+                nursery.start_soon(echo, ws)
+
+    trio.run(main, urlsplit(discover()))
 
 
 globals()[sys.argv[1]]()

@@ -117,10 +117,20 @@ class Gateway:
         self._ports = (0, 0)
 
     async def __aenter__(self):
-        self._http = await asyncio.start_server(self._answer, "127.0.0.1", self._ports[0], backlog=4096)
+        self._http = await asyncio.start_server(
+            self._answer, "127.0.0.1", self._ports[0], backlog=4096
+        )
         self._ws = await serve(
-            self._converse, "127.0.0.1", self._ports[1], ssl=self.tls, backlog=4096,
-            compression=None, max_size=None, max_queue=None, ping_interval=None, open_timeout=60,
+            self._converse,
+            "127.0.0.1",
+            self._ports[1],
+            ssl=self.tls,
+            backlog=4096,
+            compression=None,
+            max_size=None,
+            max_queue=None,
+            ping_interval=None,
+            open_timeout=60,
         )
         self._ports = [server.sockets[0].getsockname()[1] for server in (self._http, self._ws)]
         self.domain = f"http://127.0.0.1:{self._ports[0]}"

@@ -22,7 +22,7 @@ async def _sparse(link, count):
         link.transport.write(frames(event())[0])
         due += 0.002
         await asyncio.sleep(0)
-        time.sleep(max(0, due - time.monotonic()))  # noqa: ASYNC251 - the loop's timers are too coarse
+        time.sleep(max(0, due - time.monotonic()))  # noqa: ASYNC251 (asyncio is too coarse)
     await link.acked(total)
 
 
@@ -37,7 +37,12 @@ async def cost(gateway, kind, scale):
         link = await gateway.link(subject.app_id)
         await asyncio.sleep(scale)
         figures, sent = {"start": link.opened - subject.started, "memory": subject.megabytes()}, 0
-        for name, send, size in (("warm", _burst, 10), ("burst", _burst, 50), ("sparse", _sparse, 7)):
+        for name, send, size in (
+            ("warm", _burst, 10),
+            ("burst", _burst, 50),
+            ("sparse", _sparse, 7),
+        ):
+            size *= 0.2 if kind == "channel" else 1  # it takes over ten times as long as the rest
             count, before = max(1, int(size * scale)) * BURST, subject.cpu()
             await send(link, count)
             await subject.handled(sent := sent + count)

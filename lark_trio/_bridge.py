@@ -181,12 +181,12 @@ class _TrioThread:
         for _ in range(len(self._to_start)):
             call = self._to_start.popleft()
             call.task = self._loop.create_task(self._run(call))
-            call.task.add_done_callback(lambda task, call=call: self._unstarted(call))  # type: ignore[misc]
 
     def _cancel(self, call: _Call) -> None:
         self._start_calls()
         if call.task is not None:
             call.task.cancel()
+            call.task.add_done_callback(lambda _: self._unstarted(call))
 
     async def _run(self, call: _Call) -> None:
         try:

@@ -37,6 +37,8 @@ class Plan:
 
     def __init__(self, routes: list[Route]) -> None:
         self.routes = routes
+        #: The first route, if it takes everything.
+        self.certain = routes[0] if routes and not routes[0].filters else None
         self.ordered = any(route.ordered for route in routes)
         self.unordered = [route for route in routes if route.ordered is False]
 
@@ -86,9 +88,12 @@ class Router:
 
     async def run(self, event: Event) -> bytes | None:
         """The encoded result, or None if no handler matches."""
-        route = await self._match(self.plan(event.type), event)
-        if route is None:
-            return None
+        plan = self.plan(event.type)
+        route = plan.certain
+        if route is None or (route.ordered is not None and _needs_identity(event)):
+            route = await self._match(plan, event)
+            if route is None:
+                return None
         if not self.middleware:
             return encode_result(await route.handler(event))
         call = functools.partial(route.handler, event)
@@ -99,7 +104,8 @@ class Router:
     async def skips_line(self, event: Event) -> bool:
         """Whether the handler that would get this message is marked unordered."""
         plan = self.plan(event.type)
-        await _learn_identity(event)
+        if _needs_identity(event):
+            await event._context.api.bot()
         for candidate in plan.unordered:
             if await candidate.accepts(event):
                 route = await self._match(plan, event)
@@ -115,18 +121,17 @@ class Router:
 
     async def _match(self, plan: Plan, event: Event) -> Route | None:
         for route in plan.routes:
-            if route.filters or route.ordered is not None:
-                await _learn_identity(event)
+            if (route.filters or route.ordered is not None) and _needs_identity(event):
+                await event._context.api.bot()
             if not route.filters or await route.accepts(event):
                 return route
         return None
 
 
-async def _learn_identity(event: Event) -> None:
+def _needs_identity(event: Event) -> bool:
     """A message with mentions cannot be read until the bot knows its own id."""
-    api = event._context.api
-    if api._transport.bot is None and isinstance(event, Message) and event._message.get("mentions"):
-        await api.bot()
+    unknown = event._context.api._transport.bot is None
+    return unknown and isinstance(event, Message) and bool(event._message.get("mentions"))
 
 
 def _name(fn: object) -> str:

@@ -32,9 +32,9 @@ def test_any_order_repeated_interleaved_or_empty(messages, random):
 def test_a_damaged_frame_decodes_or_is_a_bad_frame(at, junk):
     good = data_frame(b"abc", count=2)
     with contextlib.suppress(frames.BadFrame):
-        frame, headers = frames.decode(good[:at] + junk + good[at + len(junk) :])
-        Reassembler(1000, 10, 10).add(headers, frame.payload, 0)
-        assert frames.decode(frames.ack(frame, 200, b"", 0))[0].payload == b'{"code": 200}'
+        frame = frames.decode(good[:at] + junk + good[at + len(junk) :])
+        Reassembler(1000, 10, 10).add(frames.headers(frame), frame.payload, 0)
+        assert frames.decode(frames.ack(frame, 200, b"", 0)).payload == b'{"code": 200}'
 
 
 def test_incomplete_events_are_bounded_in_count_and_bytes():

@@ -16,7 +16,7 @@ class Sender(Protocol):
 
     def post(self, data: bytes) -> None: ...
 
-    async def send(self, data: bytes) -> None: ...
+    async def written(self) -> None: ...
 
 
 class Delivery:
@@ -37,26 +37,23 @@ class Acks:
         self._counters = counters
         self.waiting = Deadlines[Delivery](deadline, lambda late: self.post(late, late.late_code))
 
-    def build(self, delivery: Delivery, code: int, result: bytes = b"") -> bytes | None:
-        """The ack, for the caller to send, unless the delivery has had one."""
+    def post(self, delivery: Delivery, code: int, result: bytes = b"") -> bool:
+        """Answer, unless it has been answered."""
         frame, delivery.frame = delivery.frame, None
         if frame is None:
-            return None
+            return False
         self.waiting.discard(delivery)
         seconds = trio.current_time() - delivery.arrived
         self._counters.ack_latency.add(seconds)
         if not result and code == frames.OK:
             result = delivery.empty_result
-        return frames.ack(frame, code, result, seconds)
-
-    def post(self, delivery: Delivery, code: int, result: bytes = b"") -> bool:
-        ack = self.build(delivery, code, result)
-        if ack is not None:
-            delivery.sender.post(ack)
-        return ack is not None
+        delivery.sender.post(frames.ack(frame, code, result, seconds))
+        return True
 
     def post_all(self, deliveries: list[Delivery], code: int, result: bytes = b"") -> bool:
         """Answer and forget these. True if any was still waiting."""
-        posted = [self.post(delivery, code, result) for delivery in deliveries]
+        posted = False
+        for delivery in deliveries:
+            posted |= self.post(delivery, code, result)
         deliveries.clear()
-        return any(posted)
+        return posted

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import math
-from typing import Any
 
 from .._events.base import Event
 from .._inbox.base import Job
@@ -22,9 +21,7 @@ LONG_QUEUE = 2000
 
 
 class Backlog:
-    def __init__(
-        self, limits: Limits, counters: Counters, workers: Workers[Any], chats: Chats
-    ) -> None:
+    def __init__(self, limits: Limits, counters: Counters, workers: Workers, chats: Chats) -> None:
         self._limits = limits
         self._counters = counters
         self._workers = workers

@@ -22,7 +22,7 @@ from .._wire.frames import FAILED, OK, Frame, without_payload
 from .acks import Acks, Delivery, Sender
 from .admission import Backlog
 from .chats import Chats
-from .running import Outcome, Runner, Skipped
+from .running import Runner, Skipped
 from .workers import Workers
 
 log = logging.getLogger("lark_trio.handlers")
@@ -55,7 +55,7 @@ class Dispatcher:
         self._counters = counters
         self._acks = Acks(settings.timing.ack_deadline, counters)
         self._runner = runner = Runner(router, context.host, settings, counters, self._acks)
-        self._workers = Workers(self._spawn, settings.limits.concurrency, self._run, self._settle)
+        self._workers = Workers(self._spawn, settings.limits.concurrency, self._run)
         self._chats = Chats(self._spawn, self._workers.submit, runner.skips_line)
         self._backlog = Backlog(settings.limits, counters, self._workers, self._chats)
         self._storing: set[Job] = set()
@@ -78,11 +78,12 @@ class Dispatcher:
 
     # Arrival
 
-    def receive(self, sender: Sender, frame: Frame, payload: bytes, card_frame: bool) -> None:
+    def receive(
+        self, sender: Sender, frame: Frame, payload: bytes, card_frame: bool, now: float
+    ) -> None:
         if card_frame and not self._settings.answer_card_frames:
             self._report_unhandled("type=card frames", "pass answer_card_frames=True")
             return
-        now = trio.current_time()
         delivery = Delivery(
             sender, frame if len(payload) <= SMALL_PAYLOAD else without_payload(frame), now
         )
@@ -184,14 +185,12 @@ class Dispatcher:
         if job is None or job.answer is not None:
             await trio.lowlevel.checkpoint()
             return False
-        job.answer = result
-        deliveries, job.deliveries = job.deliveries, []
-        acks = [(d.sender, ack) for d in deliveries if (ack := self._acks.build(d, OK, result))]
-        with trio.CancelScope(shield=True):
-            for sender, ack in acks:  # on its way before any request that relies on it
-                await sender.send(ack)
+        waiting = [delivery.sender for delivery in job.deliveries if delivery.frame is not None]
+        self._answer_early(job, result)
+        for sender in set(waiting):  # on its way before any request that relies on it
+            await sender.written()
         await trio.lowlevel.checkpoint()
-        return bool(acks)
+        return bool(waiting)
 
     async def wait_for(self, asker: Event, wanted: Wanted, timeout: float) -> Event:
         owner = self._job_of(asker)
@@ -224,40 +223,29 @@ class Dispatcher:
 
     # Running and ending
 
-    async def _run(self, job: Job) -> Outcome:
+    async def _run(self, job: Job) -> None:
         outcome = await self._runner.run(job)
-        if outcome is Skipped.UNMATCHED and job.event.is_callback:
-            # A click can overtake the answer to the request that sent its card.
-            for _ in range(20):
-                if self._chats.offer(job):
-                    return Skipped.TAKEN
-                if not self._counters.running:
-                    break
-                await trio.sleep(0.05)
-        return outcome
-
-    async def _settle(self, job: Job, outcome: Outcome) -> None:
-        if outcome is Skipped.TAKEN:
-            pass
-        elif outcome is Skipped.NOT_OURS:
-            self._forget(job)
+        if isinstance(outcome, bytes):
+            if not self._acks.post_all(job.deliveries, OK, outcome) and outcome:
+                log.warning("dropped the result for event %r, as it was answered", job.event.id)
+            self._succeed(job, matched=True)
         elif isinstance(outcome, Exception):
             self._fail(job, outcome)
-        else:
-            result = outcome if isinstance(outcome, bytes) else b""
-            self._succeed(job, matched=outcome is not Skipped.UNMATCHED)
-            deliveries = job.deliveries
-            ack = self._acks.build(deliveries[0], OK, result) if deliveries else None
-            if ack is not None and len(deliveries) == 1:
-                await deliveries[0].sender.send(ack)
-                return
-            if ack is not None:
-                deliveries[0].sender.post(ack)
-            if not self._acks.post_all(deliveries, OK, result) and result and ack is None:
-                log.warning(
-                    "the result for event %r came after its answer, and was dropped", job.event.id
-                )
-        await trio.lowlevel.checkpoint()
+        elif outcome is Skipped.NOT_OURS:
+            self._forget(job)
+        elif not (job.event.is_callback and await self._is_taken_soon(job)):
+            self._acks.post_all(job.deliveries, OK)
+            self._succeed(job, matched=False)
+
+    async def _is_taken_soon(self, click: Job) -> bool:
+        """A click can overtake the answer to the request that sent its card."""
+        for _ in range(20):
+            if self._chats.offer(click):
+                return True
+            if not self._counters.running:
+                break
+            await trio.sleep(0.05)
+        return False
 
     def _succeed(self, job: Job, matched: bool) -> None:
         kind = job.event.type

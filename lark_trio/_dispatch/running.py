@@ -24,7 +24,6 @@ HOOK_WAIT = 30.0
 
 class Skipped(enum.Enum):
     UNMATCHED = "no handler's filters accepted it"
-    TAKEN = "a waiting handler took it"
     NOT_OURS = "another replica took it over"
 
 

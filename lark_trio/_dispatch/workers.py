@@ -2,50 +2,57 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar
+from contextvars import Context
 
 import trio
 
 from .._inbox.base import Job
 
-Outcome = TypeVar("Outcome")
-MAX_IDLE = 8
+MAX_IDLE = 32
+#: The longest that a worker goes from job to job without letting other tasks run.
+TURN = 0.005
 
 
-class Workers(Generic[Outcome]):
-    """Starts jobs in order. Reusing tasks costs a fraction of starting one for each event.
+def _same(context: Context, other: Context) -> bool:
+    if len(context) != len(other):
+        return False
+    return not context or all(other.get(name, other) is value for name, value in context.items())
 
-    `run` may take any time. `settle` must take a checkpoint and hardly more, as the next job
-    counts on that worker instead of waking another.
+
+class Workers:
+    """Starts jobs in order.
+
+    Most handlers return without waiting, so one task runs a whole batch of them, at a fraction of
+    the cost of a task each. A second stands by, and calls more if it finds the first one waiting.
     """
 
     def __init__(
         self,
         spawn: Callable[[Callable[[], Awaitable[None]]], None],
         limit: int,
-        run: Callable[[Job], Awaitable[Outcome]],
-        settle: Callable[[Job, Outcome], Awaitable[None]],
+        run: Callable[[Job], Awaitable[None]],
     ) -> None:
         self._spawn = spawn
         self._limit = limit
         self._run = run
-        self._settle = settle
         self._urgent: deque[Job] = deque()
         self._ready: deque[Job] = deque()
         self._idle: list[trio.lowlevel.Task] = []
         self._active = 0  # not idle
-        self._coming = 0  # about to look for a job
+        self._coming = 0  # called, and not yet there
 
     def load(self) -> int:
         """The slots that are taken or spoken for."""
-        return min(self._limit, self._active + len(self._ready) + len(self._urgent))
+        waiting = len(self._ready) + len(self._urgent)
+        return min(self._limit, self._active + max(waiting - self._coming, 0))
 
     def submit(self, job: Job, urgent: bool = False) -> None:
         (self._urgent if urgent else self._ready).append(job)
         if not self._coming:
-            self._call_one()
+            self._call(1)
 
     def close(self) -> None:
         """Start nothing more."""
@@ -53,8 +60,8 @@ class Workers(Generic[Outcome]):
         self._urgent.clear()
         self._ready.clear()
 
-    def _call_one(self) -> None:
-        if self._active < self._limit:
+    def _call(self, count: int) -> None:
+        for _ in range(min(count, self._limit - self._active)):
             self._active += 1
             self._coming += 1
             if self._idle:
@@ -71,17 +78,20 @@ class Workers(Generic[Outcome]):
             return trio.lowlevel.Abort.SUCCEEDED
 
         while True:
+            self._coming -= 1
+            turn_ends = trio.current_time() + TURN
             while queue := self._urgent or self._ready:
                 job = queue.popleft()
-                self._coming -= 1
-                if not self._coming and (self._ready or self._urgent):
-                    self._call_one()
-                outcome = await self._run(job)
-                self._coming += 1
-                task.context = pristine.copy()  # one handler's context variables stay its own
-                await self._settle(job, outcome)
-                del job, outcome
-            self._coming -= 1
+                if not self._coming and (waiting := len(self._ready) + len(self._urgent)):
+                    self._call(1 if self._active == 1 else min(waiting, MAX_IDLE))
+                await self._run(job)
+                del job
+                if not _same(task.context, pristine):
+                    task.context = pristine.copy()  # a handler's context variables stay its own
+                    turn_ends = -math.inf  # it takes effect at a checkpoint
+                if (self._urgent or self._ready) and trio.current_time() >= turn_ends:
+                    await trio.lowlevel.checkpoint()
+                    turn_ends = trio.current_time() + TURN
             self._active -= 1
             if len(self._idle) >= MAX_IDLE:
                 return

@@ -55,6 +55,12 @@ def moment(value: object) -> datetime | None:
         return None
 
 
+def body_of(envelope: Object) -> Object:
+    """The old card callback has no envelope, and is its own body."""
+    body = envelope.get("event", None if "header" in envelope else envelope)
+    return body if type(body) is dict else {}
+
+
 def encode_result(result: object) -> bytes:
     """A handler's result as the ack carries it. Only a dict is a result."""
     if not isinstance(result, dict):
@@ -69,7 +75,7 @@ class Event:
     """One event or callback, in either of the platform's envelopes."""
 
     def __init__(
-        self, type: str, id: str, raw: bytes, envelope: Object, context: Context, callback: bool
+        self, type: str, id: str, raw: bytes, body: Object, context: Context, callback: bool
     ) -> None:
         self.type = type
         #: The platform's event id. A redelivery keeps it.
@@ -78,7 +84,7 @@ class Event:
         self.raw = raw
         #: Whether the platform waits for a result, as for a card click.
         self.is_callback = callback
-        self._parsed: Object | None = envelope
+        self._body: Object | None = body
         self._context = context
         #: What tells a duplicate, and the chat, for the types that have one.
         self._key = id
@@ -88,15 +94,9 @@ class Event:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.type!r} id={self.id!r}>"
 
-    @property
-    def _envelope(self) -> Object:
-        if self._parsed is None:
-            self._parsed = load_object(self.raw) or {}
-        return self._parsed
-
     def _shrink(self) -> None:
         """Hold only `raw` while waiting in a long queue: parsed JSON is several times larger."""
-        self._parsed = None
+        self._body = None
 
     def _locate(self, body: Object) -> None:
         """For subclasses: set `_key` and `_chat_id`."""
@@ -104,13 +104,14 @@ class Event:
     @property
     def data(self) -> dict[str, Any]:
         """The body: the envelope's ``event``."""
-        envelope = self._envelope
-        return as_object(envelope.get("event", None if "header" in envelope else envelope))
+        if self._body is None:
+            self._body = body_of(load_object(self.raw) or {})
+        return self._body
 
     @property
     def created_at(self) -> datetime | None:
         """When the platform made this event, in UTC. A redelivery can be hours later."""
-        envelope = self._envelope
+        envelope = load_object(self.raw) or {}
         return moment(as_object(envelope.get("header")).get("create_time") or envelope.get("ts"))
 
     async def answer(self, result: dict[str, Any] | None = None) -> bool:

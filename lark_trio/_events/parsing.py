@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import uuid
 
-from .._json import as_object, as_text, load_object
+from .._json import as_text, load_object
 from . import typed
-from .base import CALLBACKS, Context, Event
+from .base import CALLBACKS, Context, Event, body_of
 
 _CLASSES: dict[str, type[Event]] = {
     typed.MESSAGE: typed.Message,
@@ -33,17 +33,17 @@ def parse(payload: bytes, card_frame: bool, context: Context) -> Event | None:
     envelope = load_object(payload)
     if envelope is None:
         return None
-    body, header = as_object(envelope.get("event")), envelope.get("header")
+    body, header = body_of(envelope), envelope.get("header")
     if type(header) is dict:
         kind, event_id = header.get("event_type"), header.get("event_id")
     else:
-        kind, event_id = body.get("type"), envelope.get("uuid")
-    if not kind and card_frame:  # the old card callback has no envelope
-        kind, body = typed.CARD_ACTION, body or envelope
+        kind, event_id = "event" in envelope and body.get("type"), envelope.get("uuid")
+    if not kind and card_frame:
+        kind = typed.CARD_ACTION
     if type(kind) is not str or not 0 < len(kind) <= MAX_NAME:
         return None
     callback = card_frame or kind in CALLBACKS
-    event = _CLASSES.get(kind, Event)(kind, as_text(event_id), payload, envelope, context, callback)
+    event = _CLASSES.get(kind, Event)(kind, as_text(event_id), payload, body, context, callback)
     event._locate(body)
     if not event._key:
         event._key = uuid.uuid4().hex  # nothing tells its copies

@@ -193,7 +193,9 @@ class Message(InChat):
     def text(self) -> str:
         """Any content as readable text, less a leading mention of the bot."""
         if self._text is None:
-            text = reading.raw_text(self.kind, self.content)
+            message = self._message
+            content = load_object(as_text(message.get("content"))) or {}
+            text = reading.raw_text(as_text(message.get("message_type")), content)
             if "@_" in text:
                 mentions = self._mentions()
                 names = {key: who.name or who.open_id for key, who in mentions.items()}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
@@ -32,8 +31,9 @@ CLOSE_WAIT = 1.0
 CLOSE_WAIT_LOST = 0.1
 _LOST = (ConnectionClosed, ProtocolError, trio.BrokenResourceError, trio.ClosedResourceError)
 
-#: Takes the connection, the frame to ack, the whole payload, and whether it is ``type=card``.
-Sink = Callable[["Connection", frames.Frame, bytes, bool], None]
+#: Takes the connection, the frame to ack, the whole payload, whether it is ``type=card``,
+#: and when it arrived.
+Sink = Callable[["Connection", frames.Frame, bytes, bool, float], None]
 
 
 class Connection:
@@ -53,10 +53,12 @@ class Connection:
             limits.message_bytes, limits.fragments, settings.timing.fragment_timeout
         )
         self._fragment_added = trio.lowlevel.ParkingLot()
-        self._outbox: deque[bytes] = deque()
-        self._posted = trio.lowlevel.ParkingLot()
+        self._batch: list[bytes | str] = []
+        # A small queue must not be filled by one batch before any handler has had a turn.
+        self._batch_size = max(1, min(64, limits.queue_events // 8))
         self._heartbeat_nap = trio.CancelScope()
         self._probing = False
+        self._writer_gone = False
         self._ended = trio.Event()
         self._closed = False
         self._error: LarkError | None = None
@@ -64,18 +66,12 @@ class Connection:
     def post(self, data: bytes) -> None:
         """Queue a frame. If the link is gone, so is the frame: the platform redelivers."""
         if not self._closed:
-            self._outbox.append(data)
-            self._posted.unpark()
+            self._pipe.post(data)
 
-    async def send(self, data: bytes) -> None:
-        """Like `post`, but from the calling task, which saves waking the ack writer."""
-        try:
-            await self._ws.send_message(data)
-        except _LOST:
-            await trio.lowlevel.checkpoint()
-        except trio.Cancelled:
-            self.post(data)
-            raise
+    async def written(self) -> None:
+        """Give what was posted a moment to leave."""
+        with trio.move_on_after(CLOSE_WAIT):
+            await self._pipe.written()
 
     def end(self, error: LarkError | None = None) -> None:
         """Close the link. `run` then raises `error`, if there is one."""
@@ -95,7 +91,6 @@ class Connection:
                         stream = await dialer.start_tls(stream, endpoint.host)
                     await self._shake_hands(nursery, stream)
                 nursery.start_soon(self._receive)
-                nursery.start_soon(self._write_posted)
                 nursery.start_soon(self._heartbeat, nursery)
                 nursery.start_soon(self._expire_fragments)
                 try:
@@ -130,8 +125,8 @@ class Connection:
                 raise refusal
 
         self._liveness = Liveness(self._schedule, trio.current_time())
-        self._pipe = Pipe(stream, self._liveness, check_head)
-        nursery.start_soon(self._pipe.write_forever)
+        self._pipe = Pipe(stream, self._liveness, check_head, self._take_batch)
+        nursery.start_soon(self._write)
         headers = {"user-agent": USER_AGENT, **settings.handshake_headers}
         self._ws = await wrap_client_stream(
             nursery,
@@ -139,45 +134,78 @@ class Connection:
             endpoint.authority,
             endpoint.resource,
             extra_headers=[(name.encode(), value.encode()) for name, value in headers.items()],
-            message_queue_size=4,
+            message_queue_size=0,
             # Past this trio-websocket closes the link, so it is well above our own limit.
             max_message_size=max(2 * settings.limits.message_bytes, 64 * MIB),
         )
-        self._pipe.open = True
+        self._pipe.frame = self._ws.send_message
 
     async def _say_goodbye(self) -> None:
         """The last acks, then close code 1000, even when cancelled."""
+        self._closed = True
         healthy = self._ended.is_set() and self._error is None
         wait = CLOSE_WAIT if healthy else CLOSE_WAIT_LOST
         with trio.move_on_after(wait, shield=True), suppress(*_LOST):
-            await self._send_outbox()
-        self._closed = True
+            await self._flush()
         with trio.move_on_after(wait, shield=True), suppress(*_LOST):
             await self._ws.aclose(1000)
         with trio.move_on_after(CLOSE_WAIT_LOST, shield=True), suppress(*_LOST):
-            await self._pipe.flush()  # in case the writer task is gone
+            await self._flush()
+
+    async def _flush(self) -> None:
+        # Ctrl-C can land in one of this link's tasks, which takes the writer down with it.
+        for _ in range(2):
+            await trio.lowlevel.checkpoint()
+        await (self._pipe.write if self._writer_gone else self._pipe.written)()
+
+    async def _write(self) -> None:
+        try:
+            await self._pipe.write_forever()
+        except _LOST:
+            if self._pipe.frame is None:
+                raise
+            await trio.sleep(CLOSE_WAIT_LOST)  # the receive loop may know the close code
+            self.end(NetworkError("the link broke in a write"))
+        finally:
+            self._writer_gone = True
 
     async def _receive(self) -> None:
         """Never waits for a handler: unread messages would stall trio-websocket and its pongs."""
-        while True:
+        batch, pipe, get_message = self._batch, self._pipe, self._ws.get_message
+        try:
+            while True:
+                batch.append(await get_message())
+                if not pipe.mid_chunk or len(batch) >= self._batch_size:
+                    self._take_batch()
+        except ConnectionClosed as closed:
+            self._take_batch()
+            reason = closed.reason
+            why = f"{reason.code} {reason.reason or reason.name}" if reason else "no close code"
+            self.end(NetworkError(f"the link closed ({quoted(why, self._endpoint.secrets)})"))
+
+    def _take_batch(self) -> None:
+        """Frames that came in one chunk go through each stage together, which is much cheaper."""
+        if not self._batch:
+            return
+        self._liveness.last_frame = arrived = self._liveness.heard
+        max_bytes = self._settings.limits.message_bytes
+        for message in self._batch:
             try:
-                self._take(await self._ws.get_message())
+                frame = frames.decode(message)
+                if len(message) <= max_bytes and frames.is_whole_event(frame):
+                    self._sink(self, frame, frame.payload, False, arrived)
+                else:
+                    self._take_other(frame, arrived)
             except frames.BadFrame as error:
                 log.warning("skipped a frame: %s", error)
-            except ConnectionClosed as closed:
-                reason = closed.reason
-                why = f"{reason.code} {reason.reason or reason.name}" if reason else "no close code"
-                self.end(NetworkError(f"the link closed ({quoted(why, self._endpoint.secrets)})"))
-                return
+        self._batch.clear()
 
-    def _take(self, message: bytes | str) -> None:
-        liveness = self._liveness
-        liveness.last_frame = now = liveness.heard
-        frame, headers = frames.decode(message)
+    def _take_other(self, frame: frames.Frame, arrived: float) -> None:
+        headers = frames.headers(frame)
         kind = headers.get("type")
-        if frame.method == frames.DATA and (kind == "event" or kind == "card"):
+        if frame.method == frames.DATA and kind in ("event", "card"):
             try:
-                payload = self._fragments.add(headers, frame.payload, now)
+                payload = self._fragments.add(headers, frame.payload, arrived)
             except TooLarge as error:
                 log.error("answered a frame 500: %s", error)
                 self.post(frames.ack(frame, frames.FAILED, b"", 0))
@@ -185,27 +213,15 @@ class Connection:
             if payload is None:
                 self._fragment_added.unpark()
             else:
-                self._sink(self, frame, payload, kind == "card")
+                self._sink(self, frame, payload, kind == "card", arrived)
         elif frame.method == frames.CONTROL and kind == "pong":
-            liveness.pong()
+            self._liveness.pong()
             self._board.last_pong = time.time()
             if config := load_object(frame.payload):
                 self._schedule.update(config)
                 self._heartbeat_nap.cancel()
         elif kind != "ping":
             raise frames.BadFrame(f"method {frame.method} with type {kind!r:.40} is unknown")
-
-    async def _write_posted(self) -> None:
-        with suppress(*_LOST):  # the receive loop tells why
-            while True:
-                while not self._outbox:
-                    await self._posted.park()
-                await self._send_outbox()
-
-    async def _send_outbox(self) -> None:
-        while self._outbox:
-            await self._ws.send_message(self._outbox.popleft())
-        self._pipe.uncork()
 
     async def _heartbeat(self, nursery: trio.Nursery) -> None:
         while True:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
 import trio
@@ -10,57 +11,55 @@ import trio
 from .._errors import NetworkError
 from .._wire.timing import Liveness
 
-READ_SIZE = 1 << 16
-#: Unsent bytes at which reading pauses, so that a peer that takes no acks cannot fill memory.
-MAX_UNSENT = 1 << 20
+CHUNK = 1 << 16
 MAX_HEAD = 1 << 16
-#: The longest that a write is held back for company.
-MAX_CORK = 0.02
+#: Past either, reading pauses, so that a peer that takes no acks cannot fill memory.
+MAX_UNSENT_BYTES = 1 << 20
+MAX_UNSENT_FRAMES = 10_000
+#: The longest that a frame waits for others to share its system call.
+MAX_HOLD = 0.02
 
 
 class Pipe(trio.abc.Stream):
     """Adds what trio-websocket lacks.
 
-    - `send_all` never waits, so a cancellation cannot leave half a frame on the link.
-    - Writes made while the reader works through one chunk leave in one system call.
+    - `send_all` only buffers, so a cancellation cannot leave half a frame on the link.
+    - It tells when the reader has used up a chunk, so that frames can be handled in batches.
     - A handshake that is refused or cut short raises, where trio-websocket would hang.
     """
 
     def __init__(
-        self, stream: trio.abc.Stream, liveness: Liveness, check_head: Callable[[bytes], None]
+        self,
+        stream: trio.abc.Stream,
+        liveness: Liveness,
+        check_head: Callable[[bytes], None],
+        on_chunk_end: Callable[[], None],
     ) -> None:
         self._stream = stream
         self._liveness = liveness
         self._check_head = check_head
+        self._on_chunk_end = on_chunk_end
         self._head: bytes | None = b""
+        self._outbox: deque[bytes] = deque()
         self._unsent = bytearray()
-        self._corked_until = 0.0
+        self._writing = False
         self._writer = trio.lowlevel.ParkingLot()
-        self._drained = trio.lowlevel.ParkingLot()
-        self._writing = trio.Lock()
-        #: Whether the handshake is over, which its owner says.
-        self.open = False
-
-    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
-        self._unsent += data
-        if trio.current_time() >= self._corked_until:
-            self.uncork()
-
-    def uncork(self) -> None:
-        self._corked_until = 0.0
-        if self._unsent:
-            self._writer.unpark()
+        self._progress = trio.lowlevel.ParkingLot()
+        #: The WebSocket's `send_message`, once the handshake is over.
+        self.frame: Callable[[bytes], Awaitable[None]] | None = None
+        self.mid_chunk = False
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes:
-        self.uncork()
-        while len(self._unsent) > MAX_UNSENT:
-            await self._drained.park()
+        self.mid_chunk = False
+        self._on_chunk_end()
+        while len(self._unsent) > MAX_UNSENT_BYTES or len(self._outbox) > MAX_UNSENT_FRAMES:
+            await self._progress.park()
         try:
-            data = bytes(await self._stream.receive_some(READ_SIZE))
+            data = bytes(await self._stream.receive_some(CHUNK))
         except trio.BrokenResourceError:
             data = b""
-        self._liveness.heard = now = trio.current_time()
-        self._corked_until = now + MAX_CORK
+        self._liveness.heard = trio.current_time()
+        self.mid_chunk = True
         if self._head is not None:
             self._read_head(self._head + data, ended=not data)
         return data
@@ -73,26 +72,53 @@ class Pipe(trio.abc.Stream):
         elif ended or len(head) > MAX_HEAD:
             raise NetworkError("the gateway did not answer the handshake")
 
+    def post(self, message: bytes) -> None:
+        """Queue a binary message."""
+        self._outbox.append(message)
+        if not self._writing:
+            self._wake_writer()
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        self._unsent += data
+        if not self._writing:
+            self._wake_writer()
+
+    def _wake_writer(self) -> None:
+        self._writing = True
+        self._writer.unpark()
+
     async def write_forever(self) -> NoReturn:
         while True:
-            while not self._unsent:
-                await self._writer.park()
-            await self.flush()
+            await self.write()
+            await self._writer.park()
 
-    async def flush(self) -> None:
-        async with self._writing:
-            while self._unsent:
-                chunk = self._unsent[:READ_SIZE]
-                del self._unsent[:READ_SIZE]
-                self._liveness.writing_since = trio.current_time()
-                await self._stream.send_all(chunk)
-                self._drained.unpark_all()
-            self._liveness.writing_since = None
+    async def write(self) -> None:
+        """Send all that is waiting. For one task at a time."""
+        outbox, unsent, liveness = self._outbox, self._unsent, self._liveness
+        while unsent or outbox:
+            enough = trio.current_time() + MAX_HOLD
+            while outbox and self.frame and len(unsent) < CHUNK:
+                await self.frame(outbox[0])
+                outbox.popleft()
+                if outbox and trio.current_time() >= enough:
+                    break
+            chunk = unsent[:CHUNK]
+            del unsent[:CHUNK]
+            liveness.writing_since = trio.current_time()
+            await self._stream.send_all(chunk)
+            if self._progress:
+                self._progress.unpark_all()
+        liveness.writing_since, self._writing = None, False
+
+    async def written(self) -> None:
+        """Wait until the writer has nothing left."""
+        while self._writing:
+            await self._progress.park()
 
     async def wait_send_all_might_not_block(self) -> None:
         await trio.lowlevel.checkpoint()
 
     async def aclose(self) -> None:
-        """The socket is its owner's to close, after the last flush."""
-        if not self.open:
+        """The socket is its owner's to close, after the last write."""
+        if self.frame is None:
             raise NetworkError("the gateway's answer to the handshake was malformed")

@@ -141,7 +141,8 @@ class Link:
         with suppress(*_GONE):
             while True:
                 data = await self._ws.get_message()
-                frame, headers = frames.decode(data)
+                frame = frames.decode(data)
+                headers = frames.headers(frame)
                 assert isinstance(data, bytes)
                 if headers.get("type") == "ping":
                     self.pings.append(data)

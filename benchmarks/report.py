@@ -1,0 +1,179 @@
+"""Figures as tables, verdicts and a chart."""
+
+import math
+import os
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+
+DOCS = Path(__file__).parent.parent / "docs"
+BEGIN, END = ".. figures begin\n", ".. figures end\n"
+NAMES = {
+    "trio": "lark_trio.Client",
+    "aio": "lark_trio.aio",
+    "compat": "lark_trio.compat",
+    "lark_oapi": "lark-oapi",
+    "channel": "FeishuChannel",
+    "channel_ws": "lark_channel.ws.Client",
+    "node": "Node SDK",
+    "floor": "floor",
+    "batched_floor": "batched floor",
+}
+PYTHON_PEERS = ("lark_oapi", "channel", "channel_ws")
+TITLES = {
+    "plain": "No TLS: start in s, idle memory in MB, CPU per event in µs",
+    "tls": "TLS: start in s, idle memory in MB, CPU per event in µs",
+    "waiting": "1,000 handlers that wait 200 ms",
+    "sqlite": "SQLite inbox, events a second in a burst of 20,000",
+    "large": "Large messages: CPU in ms, and growth of peak memory in MB, by fragments",
+    "many": "1,000 bots in one process; back is in s after a gateway restart",
+    "deaf": "Seconds deaf",
+    "soak": "Soak: mean CPU per event so far in µs, memory, tasks and descriptors",
+}
+
+
+def number(value):
+    if math.isinf(value):
+        return "over 100"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def spread(values):
+    middle, low, high = (number(f(values)) for f in (median, min, max))
+    return middle if low == high else f"{middle} ({low}-{high})"
+
+
+def table(title, rows):
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rule = ["=" * width for width in widths]
+    lines = (
+        "  ".join(map(str.ljust, row, widths)) for row in (rule, rows[0], rule, *rows[1:], rule)
+    )
+    return f".. table:: {title}\n\n" + "".join(f"   {line.rstrip()}\n" for line in lines)
+
+
+def ratio(clients, figure, kind, *peers):
+    """Against the best of `peers`, within each repeat."""
+    best = map(min, zip(*(clients[peer][figure] for peer in peers), strict=True))
+    return [own / other for own, other in zip(clients[kind][figure], best, strict=True)]
+
+
+def _cost_targets(clients, tag):
+    peers = [*PYTHON_PEERS, *({"node"} & set(clients))]
+    for work, figure, kind, others, limit in (
+        ("Burst CPU / best Python peer", "burst", "trio", PYTHON_PEERS, 1 / 3),
+        ("Sparse CPU / best Python peer", "sparse", "trio", PYTHON_PEERS, 1),
+        ("compat burst CPU / the SDK's client", "burst", "compat", ["channel_ws"], 1),
+        ("compat sparse CPU / the SDK's client", "sparse", "compat", ["channel_ws"], 1),
+        ("Start / lark-oapi", "start", "trio", ["lark_oapi"], 0.2),
+        ("Start / lark-channel-sdk", "start", "trio", ["channel", "channel_ws"], 1),
+        ("Idle memory / smallest peer", "memory", "trio", peers, 1),
+        ("Batched floor, burst / best Python peer", "burst", "batched_floor", PYTHON_PEERS, None),
+        ("aio burst CPU / best Python peer", "burst", "aio", PYTHON_PEERS, None),
+        ("aio sparse CPU / best Python peer", "sparse", "aio", PYTHON_PEERS, None),
+        ("Burst CPU / Node", "burst", "trio", ["node"], None),
+    ):
+        if set(others) <= set(clients):
+            yield f"{work}, {tag}", ratio(clients, figure, kind, *others), limit
+
+
+def targets(results):
+    """Each is its name, the values, and the most that their median may be."""
+    for name, tag in (("tls", "TLS"), ("plain", "no TLS")):
+        if name in results:
+            yield from _cost_targets(results[name], tag)
+    ours = {name: clients["trio"] for name, clients in results.items()}
+
+    def over(name, top, bottom):
+        return [a / b for a, b in zip(ours[name][top], ours[name][bottom], strict=True)]
+
+    if "waiting" in ours:
+        for kind in ("trio", "aio"):
+            yield f"1,000 waiting handlers, {kind}, s", results["waiting"][kind]["seconds"], 3
+    if "sqlite" in ours:
+        yield "SQLite, s per 5,000 acks", [5000 / rate for rate in ours["sqlite"]["acked"]], 1
+    if "many" in ours:
+        for figure, limit in (("KB each", 200), ("idle %", 5), ("back", 10)):
+            yield f"1,000 bots, {figure}", ours["many"][figure], limit
+    if "large" in ours:  # linear is 10, and quadratic 100
+        for unit, what in (("ms", "time"), ("MB", "memory")):
+            for count in (1, 1000):
+                values = over("large", f"{unit} 10 MB in {count}", f"{unit} 1 MB in {count}")
+                yield f"10 MB / 1 MB in {count:,} fragment(s), {what}", values, 15
+    if "soak" in ours:
+        yield "Soak, CPU per event at 2M / at 200k", over("soak", "us 2M", "us 200k"), 1.15
+        yield "Soak, memory at 2M / at 1M", over("soak", "MB 2M", "MB 1M"), 1.05
+        yield (
+            "Soak, descriptors at 2M / at 200k",
+            over("soak", "descriptors 2M", "descriptors 200k"),
+            1,
+        )
+        yield "Soak, tasks at 2M", ours["soak"]["tasks 2M"], 50
+    if "deaf" in ours:
+        yield "Deaf after a dropped link, s", ours["deaf"]["dropped"], 1
+        yield "Deaf after a black hole, s", ours["deaf"]["black hole"], 21
+
+
+def render(results):
+    rows = [["Measure", "Result", "At most", "Verdict"]]
+    for name, values, limit in targets(results):
+        verdict = "" if limit is None else "met" if median(values) <= limit else "**missed**"
+        rows.append([name, spread(values), number(limit) if limit else "", verdict])
+    libraries = ("trio", "trio-websocket", "lark-oapi", "lark-channel-sdk")
+    parts = [
+        f"Measured on {os.cpu_count()} cores ({platform.machine()}, {platform.system()}) with "
+        f"CPython {platform.python_version()},\n"
+        + ", ".join(f"{name} {version(name)}" for name in libraries)
+        + ".\n",
+        table("Targets", rows),
+    ]
+    for name, clients in results.items():
+        figures = list(clients["trio"])
+        rows = [["Client", *figures]]
+        rows += [
+            [NAMES[kind], *(spread(found[f]) for f in figures)] for kind, found in clients.items()
+        ]
+        if len(figures) > 4:
+            rows = [list(row) for row in zip(*rows, strict=True)]
+            rows[0][0] = "Figure"
+        parts.append(table(TITLES[name], rows))
+    return "\n".join(parts)
+
+
+def chart(clients):
+    """Bars for the median, and a line from the least to the most."""
+    shown = {kind: found for kind, found in clients.items() if kind != "channel"}
+    svg = []
+    for panel, (figure, title) in enumerate(
+        [("burst", "in a burst"), ("sparse", "one every 2 ms")]
+    ):
+        left = 190 + 310 * panel
+        scale = 240 / max(max(found[figure]) for found in shown.values())
+        svg.append(
+            f'<text x="{left}" y="22" font-weight="bold">µs of CPU per event, {title}</text>'
+        )
+        for row, (kind, found) in enumerate(shown.items()):
+            values, y = found[figure], 38 + 26 * row
+            color = "#2563eb" if "lark_trio" in NAMES[kind] else "#9ca3af"
+            low, high = left + min(values) * scale, left + max(values) * scale
+            svg += [
+                f'<rect x="{left}" y="{y}" width="{median(values) * scale:.0f}" height="18" fill="{color}"/>',
+                f'<path d="M{low:.0f} {y + 9}H{high:.0f}" stroke="black"/>',
+                f'<text x="{high + 6:.0f}" y="{y + 14}">{median(values):.0f}</text>',
+            ]
+            if not panel:
+                svg.append(f'<text x="180" y="{y + 14}" text-anchor="end">{NAMES[kind]}</text>')
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="820" height="{50 + 26 * len(shown)}" '
+        'font-family="sans-serif" font-size="13">\n<rect width="100%" height="100%" fill="white"/>\n'
+        + "\n".join(svg)
+        + "\n</svg>\n"
+    )
+
+
+def publish(results):
+    page = DOCS / "performance.rst"
+    before, _, rest = page.read_text().partition(BEGIN)
+    page.write_text(f"{before}{BEGIN}\n{render(results)}\n{END}{rest.partition(END)[2]}")
+    (DOCS / "cpu-per-event.svg").write_text(chart(results["tls"]))
