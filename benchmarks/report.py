@@ -157,8 +157,9 @@ def chart(clients):
             values, y = found[figure], 38 + 26 * row
             color = "#2563eb" if "lark_trio" in NAMES[kind] else "#9ca3af"
             low, high = left + min(values) * scale, left + max(values) * scale
+            width = median(values) * scale
             svg += [
-                f'<rect x="{left}" y="{y}" width="{median(values) * scale:.0f}" height="18" fill="{color}"/>',
+                f'<rect x="{left}" y="{y}" width="{width:.0f}" height="18" fill="{color}"/>',
                 f'<path d="M{low:.0f} {y + 9}H{high:.0f}" stroke="black"/>',
                 f'<text x="{high + 6:.0f}" y="{y + 14}">{median(values):.0f}</text>',
             ]
@@ -166,9 +167,8 @@ def chart(clients):
                 svg.append(f'<text x="180" y="{y + 14}" text-anchor="end">{NAMES[kind]}</text>')
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="820" height="{50 + 26 * len(shown)}" '
-        'font-family="sans-serif" font-size="13">\n<rect width="100%" height="100%" fill="white"/>\n'
-        + "\n".join(svg)
-        + "\n</svg>\n"
+        'font-family="sans-serif" font-size="13">\n'
+        '<rect width="100%" height="100%" fill="white"/>\n' + "\n".join(svg) + "\n</svg>\n"
     )
 
 

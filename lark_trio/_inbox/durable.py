@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -24,6 +25,10 @@ GUILTY = 4
 MAX_RETRY_DELAY = 300.0
 BATCH = 1000
 BATCH_BYTES = 8 * MIB
+#: Acks have a deadline and handlers have none. So while events come faster than this many a
+#: second, new runs are let through only this often.
+BURST_RATE = 1000
+BURST_HOLD = 0.25
 #: For the last write when the client stops.
 CLOSE_WAIT = 5.0
 
@@ -54,6 +59,7 @@ class DurableInbox:
         self._begun: set[Job] = set()
         self._work = trio.Event()
         self._closing = False
+        self._last_write = self._last_update = -math.inf
 
     @asynccontextmanager
     async def open(self, owner: Owner) -> AsyncIterator[None]:
@@ -81,8 +87,11 @@ class DurableInbox:
         return False
 
     def add(self, job: Job) -> None:
-        self._additions.append(job)
-        self._work.set()
+        if job.key in self._held:  # it has ended, and that is yet to be written
+            self._owner.declined(job, duplicate=True)
+        else:
+            self._additions.append(job)
+            self._work.set()
 
     async def begin(self, job: Job) -> bool:
         await self._isolation.enter(job, alone=job.starts >= SUSPECT)
@@ -162,8 +171,12 @@ class DurableInbox:
         return jobs
 
     async def _write(self) -> None:
-        # All of the updates go, as an addition must not overtake the end of the same event.
-        updates, jobs = self._updates[:], self._next_additions()
+        jobs, now = self._next_additions(), trio.current_time()
+        burst = len(jobs) > max(16, BURST_RATE * (now - self._last_write))
+        self._last_write = now
+        updates = []
+        if not burst or now >= self._last_update + BURST_HOLD:
+            updates, self._last_update = self._updates[:], now
         if not updates and not jobs:
             return
         try:

@@ -6,7 +6,8 @@ import hashlib
 import os
 import sqlite3
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterator, Sized
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -103,7 +104,9 @@ class SqliteStore:
     # The rest blocks, and runs in a thread.
 
     def _connect(self, path: str, timeout: float) -> sqlite3.Connection:
-        db = sqlite3.connect(path, timeout, isolation_level=None, check_same_thread=False)
+        db = sqlite3.connect(
+            path, timeout, isolation_level=None, check_same_thread=False, cached_statements=16
+        )
         self._connections.append(db)
         return db
 
@@ -183,29 +186,45 @@ class SqliteStore:
             yield db
 
     def _write(self, updates: list[Update], additions: list[Addition]) -> list[bool]:
-        app, now, ours = self._app, time.time(), []
+        """In few statements: each one gives up the GIL, and waits for the busy loop to yield it."""
+        now = time.time()
+        alike = defaultdict(list)
+        for update in {update.key: update for update in updates}.values():
+            alike[update[1:]].append(update.key)
         # Only an ack cannot be taken back. An update lost with the power means one more run.
         with self._transaction(sync=bool(additions)) as db:
-            db.executemany(
-                "UPDATE events SET state = ?, failures = ?, starts = ?, error = ?, changed = ? "
-                "WHERE app = ? AND key = ?",
-                [(u.state, u.failures, u.starts, u.error, now, app, u.key) for u in updates],
-            )
-            for key, kind, payload in additions:
-                added = db.execute(
-                    "INSERT OR IGNORE INTO events (app, key, type, state, changed) "
-                    "VALUES (?, ?, ?, 'pending', ?)",
-                    (app, key, kind, now),
-                )
-                if added.rowcount:
-                    db.execute("INSERT INTO payloads VALUES (?, ?)", (added.lastrowid, payload))
-                    ours.append(True)
-                else:
-                    found = db.execute(
-                        "SELECT state FROM events WHERE app = ? AND key = ?", (app, key)
+            for values, keys in alike.items():
+                for some in _slices(keys):
+                    db.execute(
+                        "UPDATE events SET state = ?, failures = ?, starts = ?, error = ?, "
+                        f"changed = ? WHERE app = ? AND key IN ({_repeat('?', some)})",
+                        (*values, now, self._app, *some),
                     )
-                    ours.append(found.fetchone()[0] == "pending")
-        return ours
+            return [ours for some in _slices(additions) for ours in self._add(some, now)]
+
+    def _add(self, additions: list[Addition], now: float) -> list[bool]:
+        db = self._db
+        known = dict(
+            db.execute(
+                "SELECT key, state FROM events "
+                f"WHERE app = ? AND key IN ({_repeat('?', additions)})",
+                (self._app, *(addition.key for addition in additions)),
+            )
+        )
+        if new := [addition for addition in additions if addition.key not in known]:
+            last = db.execute(
+                "INSERT INTO events (app, key, type, state, changed) "
+                "SELECT ?, column1, column2, 'pending', ? "
+                f"FROM (VALUES {_repeat('(?, ?)', new)})",
+                (self._app, now, *(field for row in new for field in row[:2])),
+            ).lastrowid
+            assert last is not None
+            numbered = enumerate((row.payload for row in new), last - len(new) + 1)
+            db.execute(
+                f"INSERT INTO payloads VALUES {_repeat('(?, ?)', new)}",
+                [field for row in numbered for field in row],
+            )
+        return [known.get(addition.key, "pending") == "pending" for addition in additions]
 
     def _claim(self, room: int, own_too: bool) -> list[Record]:
         overdue = (self._app, time.time() - self._window)
@@ -234,6 +253,15 @@ class SqliteStore:
                 "WHERE app = ? AND key = ? AND state = 'dead'",
                 (state, time.time(), record.app, record.key),
             )
+
+
+def _slices(rows: list[T]) -> Iterator[list[T]]:
+    """Few enough for the 999 variables that an older SQLite allows a statement."""
+    return (rows[start : start + 400] for start in range(0, len(rows), 400))
+
+
+def _repeat(placeholder: str, rows: Sized) -> str:
+    return ",".join([placeholder] * len(rows))
 
 
 def _when_free(fn: Callable[[], None]) -> None:
