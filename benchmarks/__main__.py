@@ -39,22 +39,26 @@ async def measure(name, tls, scale, repeats):
     kinds = [kind for kind in kinds if kind != "node" or NODE_MODULES.is_dir()]
     figures = defaultdict(lambda: defaultdict(list))
 
-    async def once(kind):
+    async def once(*some):
         async with Gateway(tls if secure else None) as gateway:
-            for figure, value in (await scenario(gateway, kind, scale)).items():
+            if scenario is scenarios.cost:
+                found = await scenario(gateway, some, scale)
+            else:
+                found = {kind: await scenario(gateway, kind, scale) for kind in some}
+        for kind in some:
+            for figure, value in found[kind].items():
                 figures[kind][figure].append(value)
 
-    # Clients take turns within each repeat, so that a slow spell of the machine hits them all.
-    turns = kinds * (repeats or planned)
+    rounds = range(repeats or planned)
     if scenario is scenarios.deaf:  # it is all waiting, so only the starts are spread out
         tasks = []
-        for kind in turns:
+        for kind in kinds * len(rounds):
             tasks.append(asyncio.create_task(once(kind)))
-            await asyncio.sleep(3)
+            await asyncio.sleep(3 * scale)
         await asyncio.gather(*tasks)
     else:
-        for kind in turns:
-            await once(kind)
+        for _ in rounds:
+            await once(*kinds)
     return {kind: figures[kind] for kind in kinds}
 
 

@@ -4,6 +4,9 @@ import asyncio
 import random
 import tempfile
 import time
+from collections import Counter
+from contextlib import AsyncExitStack
+from statistics import fmean
 
 from .gateway import event, frames, websocket_message
 from .subject import start
@@ -31,24 +34,38 @@ def _all_acked(link, count):
         raise RuntimeError(f"{count} events got the acks {dict(link.acks)}")
 
 
-async def cost(gateway, kind, scale):
-    """Start-up, idle memory, and CPU per event in a burst and one at a time."""
-    async with start(kind, gateway) as subject:
-        link = await gateway.link(subject.app_id)
-        await asyncio.sleep(scale)
-        figures, sent = {"start": link.opened - subject.started, "memory": subject.megabytes()}, 0
-        for name, send, size in (
-            ("warm", _burst, 10),
-            ("burst", _burst, 50),
-            ("sparse", _sparse, 7),
-        ):
-            size *= 0.2 if kind == "channel" else 1  # it takes over ten times as long as the rest
-            count, before = max(1, int(size * scale)) * BURST, subject.cpu()
+async def cost(gateway, kinds, scale):
+    """Start-up, idle memory, and CPU per event in a burst and one at a time.
+
+    The machine's speed drifts, so all clients are up together and take short turns.
+    """
+    async with AsyncExitStack() as stack:
+        clients, figures, sent = {}, {}, Counter()
+        for kind in kinds:
+            subject = await stack.enter_async_context(start(kind, gateway))
+            link = await gateway.link(subject.app_id)
+            await asyncio.sleep(scale / 2)
+            clients[kind] = subject, link
+            figures[kind] = {"start": link.opened - subject.started, "memory": subject.megabytes()}
+
+        async def turn(kind, send, count):
+            subject, link = clients[kind]
+            count = BURST if kind == "channel" else count  # it is over ten times slower
+            before = subject.cpu()
             await send(link, count)
-            await subject.handled(sent := sent + count)
-            figures[name] = (subject.cpu() - before) / count * 1e6
-        _all_acked(link, sent)
-    del figures["warm"]
+            sent[kind] += count
+            await subject.handled(sent[kind])
+            _all_acked(link, sent[kind])
+            return (subject.cpu() - before) / count * 1e6
+
+        for kind in kinds:
+            await turn(kind, _burst, max(1, int(10 * scale)) * BURST)  # to warm up
+        for name, send, count, turns in (("burst", _burst, 1000, 10), ("sparse", _sparse, 200, 5)):
+            costs = {kind: [] for kind in kinds}
+            for kind in kinds * max(1, int(turns * scale)):
+                costs[kind].append(await turn(kind, send, count))
+            for kind in kinds:
+                figures[kind][name] = fmean(costs[kind])
     return figures
 
 

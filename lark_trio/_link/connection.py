@@ -15,6 +15,7 @@ from wsproto.utilities import ProtocolError
 from .._errors import LarkError, NetworkError, quoted
 from .._json import load_object
 from .._net.dial import Dialer, close
+from .._net.lean import LeanStream
 from .._settings import MIB, USER_AGENT, Settings
 from .._status import Board
 from .._tasks import leaves, open_nursery
@@ -87,6 +88,8 @@ class Connection:
             async with open_nursery() as nursery:
                 with trio.fail_after(timeout):
                     stream = await dialer.connect(endpoint.host, endpoint.port, endpoint.secure)
+                    if isinstance(stream, trio.SocketStream):  # not so behind an https:// proxy
+                        stream = LeanStream(stream)
                     if endpoint.secure:
                         stream = await dialer.start_tls(stream, endpoint.host)
                     await self._shake_hands(nursery, stream)

@@ -14,6 +14,7 @@ import trio
 from .._errors import NetworkError, describe, quoted
 from .._settings import Settings
 from .._tasks import in_thread, leaves, open_nursery
+from .lean import LeanStream
 from .proxy import Proxy, from_environment, parse_proxy
 
 _building_context = threading.Lock()
@@ -113,8 +114,13 @@ class Dialer:
         """Closes `stream` if it fails."""
         try:
             context = context or await self.ssl_context()
-            secured = trio.SSLStream(stream, context, server_hostname=host, https_compatible=True)
             try:
+                if isinstance(stream, LeanStream):
+                    await stream.start_tls(context, host)
+                    return stream
+                secured = trio.SSLStream(
+                    stream, context, server_hostname=host, https_compatible=True
+                )
                 await secured.do_handshake()
             except trio.BrokenResourceError as error:
                 raise tls_failure(host, error.__cause__ or error) from None
