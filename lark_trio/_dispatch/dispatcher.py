@@ -55,7 +55,9 @@ class Dispatcher:
         self._counters = counters
         self._acks = Acks(settings.timing.ack_deadline, counters)
         self._runner = runner = Runner(router, context.host, settings, counters, self._acks)
-        self._workers = Workers(self._spawn, settings.limits.concurrency, self._run)
+        self._workers = Workers(
+            self._spawn, settings.limits.concurrency, self._run, self._timed_out
+        )
         self._chats = Chats(self._spawn, self._workers.submit, runner.skips_line)
         self._backlog = Backlog(settings.limits, counters, self._workers, self._chats)
         self._storing: set[Job] = set()
@@ -223,8 +225,8 @@ class Dispatcher:
 
     # Running and ending
 
-    async def _run(self, job: Job) -> None:
-        outcome = await self._runner.run(job)
+    async def _run(self, job: Job, scope: trio.CancelScope) -> None:
+        outcome = await self._runner.run(job, scope)
         if isinstance(outcome, bytes):
             if not self._acks.post_all(job.deliveries, OK, outcome) and outcome:
                 log.warning("dropped the result for event %r, as it was answered", job.event.id)
@@ -236,6 +238,9 @@ class Dispatcher:
         elif not (job.event.is_callback and await self._is_taken_soon(job)):
             self._acks.post_all(job.deliveries, OK)
             self._succeed(job, matched=False)
+
+    async def _timed_out(self, job: Job) -> None:
+        self._fail(job, await self._runner.timed_out(job))
 
     async def _is_taken_soon(self, click: Job) -> bool:
         """A click can overtake the answer to the request that sent its card."""

@@ -41,19 +41,18 @@ class Runner:
         self._acks = acks
         self.timeouts = Deadlines[trio.CancelScope](self._timeout, trio.CancelScope.cancel)
 
-    async def run(self, job: Job) -> Outcome:
+    async def run(self, job: Job, scope: trio.CancelScope) -> Outcome:
+        """Cancels `scope` if the handler takes too long. The caller then calls `timed_out`."""
         if job.inbox.durable and not await job.inbox.begin(job):
             return Skipped.NOT_OURS
         counters, started = self._counters, trio.current_time()
         counters.running += 1
-        scope = trio.CancelScope()
         self.timeouts.add(scope, started)
         try:
-            with scope:
-                result = await self._host.call(self._router.run, job.event)
-                return Skipped.UNMATCHED if result is None else result
-            raise TimeoutError(f"cancelled after Timing.handler_timeout ({self._timeout:g} s)")
+            result = await self._host.call(self._router.run, job.event)
+            return Skipped.UNMATCHED if result is None else result
         except Exception as error:
+            self.timeouts.discard(scope)
             await self._report(job, error)
             return error
         except SystemExit as error:
@@ -63,6 +62,11 @@ class Runner:
             self.timeouts.discard(scope)
             counters.running -= 1
             counters.handler_time.add(trio.current_time() - started)
+
+    async def timed_out(self, job: Job) -> Exception:
+        error = TimeoutError(f"cancelled after Timing.handler_timeout ({self._timeout:g} s)")
+        await self._report(job, error)
+        return error
 
     async def _report(self, job: Job, error: Exception) -> None:
         event = job.event

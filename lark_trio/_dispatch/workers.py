@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextvars import Context
@@ -27,17 +26,20 @@ class Workers:
 
     Most handlers return without waiting, so one task runs a whole batch of them, at a fraction of
     the cost of a task each. A second stands by, and calls more if it finds the first one waiting.
+    The batch shares a cancel scope too, which `run` is given so that it can cancel its own job.
     """
 
     def __init__(
         self,
         spawn: Callable[[Callable[[], Awaitable[None]]], None],
         limit: int,
-        run: Callable[[Job], Awaitable[None]],
+        run: Callable[[Job, trio.CancelScope], Awaitable[None]],
+        on_cancelled: Callable[[Job], Awaitable[None]],
     ) -> None:
         self._spawn = spawn
         self._limit = limit
         self._run = run
+        self._on_cancelled = on_cancelled
         self._urgent: deque[Job] = deque()
         self._ready: deque[Job] = deque()
         self._idle: list[trio.lowlevel.Task] = []
@@ -79,19 +81,28 @@ class Workers:
 
         while True:
             self._coming -= 1
-            turn_ends = trio.current_time() + TURN
-            while queue := self._urgent or self._ready:
-                job = queue.popleft()
-                if not self._coming and (waiting := len(self._ready) + len(self._urgent)):
-                    self._call(1 if self._active == 1 else min(waiting, MAX_IDLE))
-                await self._run(job)
+            while self._urgent or self._ready:
+                turn_ends = trio.current_time() + TURN
+                with trio.CancelScope() as scope:
+                    while True:
+                        job = (self._urgent or self._ready).popleft()
+                        if not self._coming and (waiting := len(self._ready) + len(self._urgent)):
+                            self._call(1 if self._active == 1 else min(waiting, MAX_IDLE))
+                        await self._run(job, scope)
+                        if (
+                            not (self._ready or self._urgent)
+                            or scope.cancel_called
+                            or not _same(task.context, pristine)
+                            or trio.current_time() >= turn_ends
+                        ):
+                            break
+                if scope.cancelled_caught:
+                    await self._on_cancelled(job)
                 del job
-                if not _same(task.context, pristine):
-                    task.context = pristine.copy()  # a handler's context variables stay its own
-                    turn_ends = -math.inf  # it takes effect at a checkpoint
-                if (self._urgent or self._ready) and trio.current_time() >= turn_ends:
+                # A handler's context variables stay its own. This counts from the next checkpoint.
+                task.context = pristine.copy()
+                if self._urgent or self._ready:
                     await trio.lowlevel.checkpoint()
-                    turn_ends = trio.current_time() + TURN
             self._active -= 1
             if len(self._idle) >= MAX_IDLE:
                 return
