@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._events.base import Event, encode_result
-from ._events.typed import Message
 from .filters import Filter
 
 log = logging.getLogger("lark_trio.handlers")
@@ -80,7 +79,7 @@ class Router:
 
     def takes(self, kind: str) -> bool:
         """Whether `run` may find a use for this type."""
-        return bool(self.plan(kind).routes)
+        return bool(self._routes.get(kind) or self._routes[ANY])
 
     def advice(self, kind: str) -> str:
         """How to handle a type that nothing handles."""
@@ -90,7 +89,7 @@ class Router:
         """The encoded result, or None if no handler matches."""
         plan = self.plan(event.type)
         route = plan.certain
-        if route is None or (route.ordered is not None and _needs_identity(event)):
+        if route is None or event._has_mentions:
             route = await self._match(plan, event)
             if route is None:
                 return None
@@ -130,8 +129,7 @@ class Router:
 
 def _needs_identity(event: Event) -> bool:
     """A message with mentions cannot be read until the bot knows its own id."""
-    unknown = event._context.api._transport.bot is None
-    return unknown and isinstance(event, Message) and bool(event._message.get("mentions"))
+    return event._has_mentions and event._context.api._transport.bot is None
 
 
 def _name(fn: object) -> str:

@@ -276,7 +276,7 @@ class Dispatcher:
         for other in reversed(taken):
             other.taker = None
             if other.inbox.durable:
-                other.event._replies = 0
+                self._renew(other)
                 self._chats.put_back(other)
             else:
                 self._finish_taken(other)
@@ -288,9 +288,13 @@ class Dispatcher:
     async def _retry(self, job: Job, delay: float) -> None:
         """It keeps its place at the head of its chat's line meanwhile."""
         await trio.sleep(delay)
-        job.event = parse(job.event.raw, False, self._context) or job.event  # as if new
-        job.event._key = job.key
+        self._renew(job)
         self._workers.submit(job)
+
+    def _renew(self, job: Job) -> None:
+        """The next run must not see what the last one did to the event."""
+        job.event = parse(job.event.raw, False, self._context) or job.event
+        job.event._key = job.key
 
     def _forget(self, job: Job) -> None:
         self._backlog.remove(job)

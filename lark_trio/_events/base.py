@@ -74,6 +74,10 @@ def encode_result(result: object) -> bytes:
 class Event:
     """One event or callback, in either of the platform's envelopes."""
 
+    _chat_id = ""
+    _has_mentions = False
+    _replies = 0
+
     def __init__(
         self, type: str, id: str, raw: bytes, body: Object, context: Context, callback: bool
     ) -> None:
@@ -86,10 +90,8 @@ class Event:
         self.is_callback = callback
         self._body: Object | None = body
         self._context = context
-        #: What tells a duplicate, and the chat, for the types that have one.
+        #: What tells a duplicate.
         self._key = id
-        self._chat_id = ""
-        self._replies = 0
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.type!r} id={self.id!r}>"
@@ -99,7 +101,7 @@ class Event:
         self._body = None
 
     def _locate(self, body: Object) -> None:
-        """For subclasses: set `_key` and `_chat_id`."""
+        """For subclasses: note what dispatch needs to know, such as `_key` and `_chat_id`."""
 
     @property
     def data(self) -> dict[str, Any]:

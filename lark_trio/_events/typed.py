@@ -121,6 +121,7 @@ class Message(InChat):
         message = as_object(body.get("message"))
         self._key = as_text(message.get("message_id")) or self._key
         self._chat_id = as_text(message.get("chat_id"))
+        self._has_mentions = bool(message.get("mentions"))
 
     def _actor(self) -> str:
         return self.sender.open_id

@@ -11,16 +11,18 @@ from .._events.base import Event
 class Job:
     """One accepted event, however many times it was delivered."""
 
-    #: Failed runs so far, and runs begun since the last one whose end was recorded.
-    failures = 0
-    starts = 0
-    #: The result of an answer given before the end. Later copies get it too.
-    answer: bytes | None = None
-    #: Whether it is the one that its chat's line waits for.
-    heads_line = False
-    #: Messages and clicks that its handler took by waiting for them.
-    taken: tuple[Job, ...] = ()
-    taker: Job | None = None
+    __slots__ = (
+        "answer",
+        "deliveries",
+        "event",
+        "failures",
+        "heads_line",
+        "inbox",
+        "key",
+        "starts",
+        "taken",
+        "taker",
+    )
 
     def __init__(self, event: Event, inbox: Inbox) -> None:
         self.event = event
@@ -28,6 +30,15 @@ class Job:
         self.inbox = inbox
         #: The deliveries that wait for their ack.
         self.deliveries: list[Any] = []
+        #: Failed runs so far, and runs begun since the last one whose end was recorded.
+        self.failures = self.starts = 0
+        #: The result of an answer given before the end. Later copies get it too.
+        self.answer: bytes | None = None
+        #: Whether it is the one that its chat's line waits for.
+        self.heads_line = False
+        #: Messages and clicks that its handler took by waiting for them, or the job that took it.
+        self.taken: tuple[Job, ...] = ()
+        self.taker: Job | None = None
 
 
 class Owner(Protocol):
