@@ -6,6 +6,7 @@ import functools
 import ssl
 import threading
 from collections.abc import AsyncIterator, Mapping
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import trio
@@ -33,6 +34,9 @@ from ._stats import Stats
 from ._status import Changes, State, Status
 
 Self = TypeVar("Self", bound="BaseClient")
+
+#: True while a command imports a bot's module, which must not connect by itself.
+being_loaded = ContextVar("lark_trio being_loaded", default=False)
 
 
 class BaseClient(Registry):
@@ -145,6 +149,10 @@ class BaseClient(Registry):
                 self._run.stop()
 
     def _begin(self) -> Run:
+        if being_loaded.get():
+            raise ConfigError(
+                'the module serves as it is imported: put that under `if __name__ == "__main__":`'
+            )
         lifespans = [functools.partial(hook, self) for hook in self._lifespans]
         run = Run(self._parts, self._router, lifespans)
         with self._lock:

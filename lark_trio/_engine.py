@@ -114,7 +114,8 @@ class Run:
         parts, settings = self._parts, self._parts.settings
         if settings.inbox is None or settings.inbox == MEMORY:
             return parts.memory
-        store = await in_thread(store_for, settings.inbox, settings.timing)  # a slow import
+        # In a thread for the sake of a slow import.
+        store = await in_thread(store_for, settings.inbox, settings.timing, abandon=True)
         return DurableInbox(store, settings, parts.counters)
 
     async def _serve(self, on_connected: Callable[[], None]) -> None:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Generic, NoReturn, TypeVar
 
+import outcome
 import trio
 
 if sys.version_info < (3, 11):
@@ -53,10 +55,25 @@ async def open_nursery() -> AsyncIterator[trio.Nursery]:
 
 
 async def in_thread(fn: Callable[..., T], *args: object, abandon: bool = False) -> T:
-    """Run blocking work without queueing behind the threads that handlers occupy."""
-    return await trio.to_thread.run_sync(
-        fn, *args, limiter=trio.CapacityLimiter(1), abandon_on_cancel=abandon
-    )
+    """Run blocking work in a thread that ends with it. Only with `abandon` can it be cancelled.
+
+    Trio's pool would make us queue behind handlers' threads, and its idle ones outlive `serve`.
+    """
+    await trio.lowlevel.checkpoint_if_cancelled()
+    done, token = trio.Event(), trio.lowlevel.current_trio_token()
+    outcomes: list[outcome.Maybe[T]] = []
+
+    def work() -> None:
+        outcomes.append(outcome.capture(fn, *args))
+        with suppress(trio.RunFinishedError):
+            token.run_sync_soon(done.set)
+
+    thread = threading.Thread(target=work, name="lark-trio worker", daemon=True)
+    thread.start()
+    with trio.CancelScope(shield=not abandon):
+        await done.wait()
+    thread.join()  # it has only to return
+    return outcomes.pop().unwrap()
 
 
 class Deadlines(Generic[T]):

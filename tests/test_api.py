@@ -285,6 +285,7 @@ async def test_attachments_stream_and_files_go_back(platform, chat, tmp_path):
     @client.on_message()
     async def handler(message):
         (attachment,) = message.attachments
+        platform.fail("/resources/", code=99991663, status=200)
         async with attachment.open() as chunks:
             sizes.append(len(await anext(chunks)))  # and left half read
         path = await attachment.save(tmp_path)

@@ -235,6 +235,12 @@ async def test_chat(tmp_path, example, script, expected):
     assert "ignored" not in out
 
 
+async def test_a_module_that_serves_on_import_does_not_connect(platform, tmp_path):
+    (tmp_path / "eager.py").write_text(BOTS + "trio.run(good.serve)")
+    status, _, err = await run_cli("chat", "eager:good", env=credentials(platform))
+    assert (status, "__main__" in err, platform.requests) == (2, True, [])
+
+
 @pytest.mark.usefixtures("bots")
 async def test_chat_never_touches_the_real_inbox(tmp_path):
     assert (await run_cli("chat", "bots:bad", stdin=b"hi\n"))[0] == 0

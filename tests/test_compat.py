@@ -88,7 +88,8 @@ async def test_stop_interrupts_a_reconnect_wait(platform):
     assert len(platform.requests) == 1
 
 
-async def test_handlers_run_in_order_may_block_and_may_stop(platform):
+@pytest.mark.parametrize("store", [None, "sqlite:///bot.db"])
+async def test_handlers_run_in_order_may_block_and_may_stop(platform, store):
     log = []
 
     async def later(text):
@@ -104,7 +105,7 @@ async def test_handlers_run_in_order_may_block_and_may_stop(platform):
             client.stop()
 
     platform.client_config["PingInterval"] = 0.5
-    client = make(platform, on_message)
+    client = make(platform, on_message, inbox=store)
     async with trio.open_nursery() as nursery:
         in_thread(nursery, client)
         deliveries = [await platform.chat().say(str(n)) for n in range(50)]

@@ -432,6 +432,22 @@ async def test_replicas_share_ids_and_a_slow_one_keeps_its_own(platform, redis_s
     assert [event.text for event in seen] == ["mine"]
 
 
+async def test_events_in_hand_still_run_when_redis_loses_its_data(platform, redis_server):
+    client, flushed, done = make(platform, redis_server.url), trio.Event(), []
+
+    @client.on_message()
+    async def handler(message):
+        await flushed.wait()
+        done.append(message.text)
+
+    async with platform.serve(client):
+        chat = platform.chat()
+        await codes(*[await chat.say(text) for text in "abc"])
+        redis_server.command("FLUSHALL")
+        flushed.set()
+    assert done == ["a", "b", "c"]
+
+
 async def test_a_replica_that_was_taken_over_lets_go(platform, redis_server, tmp_path):
     chat = platform.chat()
     other = make(platform, redis_server.url)

@@ -115,7 +115,7 @@ async def test_nothing_is_left_behind(platform):
         tasks = trio.lowlevel.current_statistics().tasks_living
         return tasks, psutil.Process().num_fds()
 
-    client, threads = platform.client(), set(threading.enumerate())
+    client, threads = platform.client(inbox="sqlite:///bot.db"), set(threading.enumerate())
     sleeper(client)
     await trio.testing.wait_all_tasks_blocked()
     before = census()
@@ -123,7 +123,7 @@ async def test_nothing_is_left_behind(platform):
         async with platform.serve(client):
             await client.api.request("GET", "/bot/v3/info")
             await codes(await platform.push("sleep", {"s": 0}, fragments=2))
-    await eventually(lambda: census() <= before and census()[1] <= before[1])
+    await eventually(lambda: all(now <= then for now, then in zip(census(), before, strict=True)))
     assert set(threading.enumerate()) <= threads
 
 

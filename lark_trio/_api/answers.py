@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from .._errors import ApiError, quoted
 from .._json import Object, as_list, as_object, as_text, load_object
-from .._net.http import Response
+from .._net.http import Download, Response
 
 INVALID_TOKEN = frozenset({99991661, 99991663, 99991665, 99991671})
 RATE_LIMITED = 99991400
@@ -52,6 +52,15 @@ def body_of(response: Response, what: str, secrets: Iterable[str]) -> Object:
     raise ApiError(
         sentence, code=code, msg=msg, status=response.status, log_id=log_id, scopes=scopes
     )
+
+
+async def is_error(download: Download) -> bool:
+    """Whether what came with HTTP 200 is the platform's refusal, and not a user's JSON file."""
+    headers = download.headers
+    if "content-disposition" in headers or "json" not in headers.get("content-type", ""):
+        return False
+    body = load_object(await download.peek()) or {}
+    return "msg" in body and type(body.get("code")) is int and body["code"] != 0
 
 
 def rate_limit_wait(error: ApiError, headers: dict[str, str]) -> float | None:

@@ -145,13 +145,14 @@ class Transport:
 
         async def attempt(headers: dict[str, str]) -> Response:
             download = await self._session.http.download(url, headers, timeout)
-            if download.status == 200:
-                opened.append(download)
-                return Response(200, {}, b"{}")
             try:
+                if download.status == 200 and not await answers.is_error(download):
+                    opened.append(download)
+                    return Response(200, {}, b"{}")
                 return await download.whole()
             finally:
-                await download.aclose()
+                if not opened:
+                    await download.aclose()
 
         await self._retrying(f"GET {path}", attempt, safe=True)
         if not opened:

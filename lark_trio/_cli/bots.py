@@ -13,7 +13,7 @@ from typing import Any
 
 import trio
 
-from .._client import BaseClient, Client
+from .._client import BaseClient, Client, being_loaded
 from .._errors import ConfigError, LarkError
 from .._tasks import in_thread, open_nursery
 
@@ -30,6 +30,7 @@ def load(target: str) -> BaseClient:
         folder, place = os.path.split(os.path.abspath(place.removesuffix(".py")))
     if folder not in sys.path:
         sys.path.insert(0, folder)
+    loading = being_loaded.set(True)
     try:
         if not place or place.startswith("."):
             raise ModuleNotFoundError(name=place)
@@ -38,6 +39,8 @@ def load(target: str) -> BaseClient:
         if not f"{place}.".startswith(f"{error.name}."):
             raise  # the bot's own import, which deserves its traceback
         raise ConfigError(f"no module {place!r} in {folder}: write module:client") from None
+    finally:
+        being_loaded.reset(loading)
     clients = {key: value for key, value in vars(module).items() if isinstance(value, BaseClient)}
     if name in clients or (not name and len(clients) == 1):
         return clients[name or next(iter(clients))]

@@ -64,6 +64,8 @@ def main(argv: list[str] | None = None) -> int:
         if args.command != "demo":
             for name, value in read_env_file(args.env_file).items():
                 os.environ[name] = os.environ.get(name) or value
+        if getattr(args, "env_file", None):  # so that .env has no say
+            os.environ.setdefault("LARK_DOMAIN", "feishu")
         status: int = importlib.import_module(f".{args.command}", __package__).main(args)
         sys.stdout.flush()
     except LarkError as error:

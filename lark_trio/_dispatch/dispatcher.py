@@ -228,7 +228,8 @@ class Dispatcher:
     async def _run(self, job: Job, scope: trio.CancelScope) -> None:
         outcome = await self._runner.run(job, scope)
         if isinstance(outcome, bytes):
-            if not self._acks.post_all(job.deliveries, OK, outcome) and outcome:
+            in_time = self._acks.post_all(job.deliveries, OK, outcome)
+            if outcome and not in_time and job.event.is_callback:
                 log.warning("dropped the result for event %r, as it was answered", job.event.id)
             self._succeed(job, matched=True)
         elif isinstance(outcome, Exception):

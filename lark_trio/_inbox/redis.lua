@@ -59,6 +59,10 @@ local function record(key, payload)
 end
 
 local function update(key, state, failures, starts, reason)
+  if redis.call('EXISTS', event(key)) == 0 then  -- the server lost it: the replica's copy is the last
+    if state == 'done' then finish(key) end
+    return true
+  end
   local id, ours = pending(key)
   if id and state == 'done' then  -- whoever holds it now need not run it again
     dequeue(id)

@@ -15,7 +15,7 @@ CHUNK = 1 << 16
 MAX_HEAD = 1 << 16
 #: Past either, reading pauses, so that a peer that takes no acks cannot fill memory.
 MAX_UNSENT_BYTES = 1 << 20
-MAX_UNSENT_FRAMES = 10_000
+MAX_UNSENT_FRAMES = 50_000
 #: The longest that a frame waits for others to share its system call.
 MAX_HOLD = 0.02
 

@@ -96,7 +96,7 @@ class Dialer:
         self._settings = settings
 
     async def ssl_context(self) -> ssl.SSLContext:
-        return self._settings.ssl_context or await in_thread(_default_context)
+        return self._settings.ssl_context or await in_thread(_default_context, abandon=True)
 
     def proxy_for(self, host: str, port: int, secure: bool) -> Proxy | None:
         if self._settings.proxy:

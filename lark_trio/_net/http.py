@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ssl
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -125,13 +125,22 @@ class Download:
         self.headers = {k.decode().lower(): v.decode(errors="replace") for k, v in response.headers}
         self._response = response
         self._chunks: AsyncIterator[bytes] = response.aiter_stream()
+        self._peeked = b""
         self._host = host
         self._turn: trio.Semaphore | None = turn
 
     async def chunk(self) -> bytes:
         """The next bytes, or none at the end."""
+        if self._peeked:
+            data, self._peeked = self._peeked, b""
+            return data
         with _exchanging(self._host):
             return await anext(self._chunks, b"")
+
+    async def peek(self) -> bytes:
+        """The next bytes, which `chunk` will give again."""
+        self._peeked = await self.chunk()
+        return self._peeked
 
     async def whole(self, limit: int = MAX_BODY) -> Response:
         body = bytearray()
@@ -149,7 +158,7 @@ class Download:
         with trio.CancelScope(shield=True):
             # httpcore nests generators and closes none of them when a body is left half read.
             # Only an exception from the innermost unwinds them all.
-            with trio.CancelScope() as unwind:
+            with trio.CancelScope() as unwind, suppress(*_FAILURES):
                 unwind.cancel()
                 while await anext(self._chunks, b""):
                     pass

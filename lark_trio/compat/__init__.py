@@ -98,7 +98,7 @@ class Client:
             app_secret,
             domain=domain,
             inbox=inbox,
-            limits=_arguments.limits(security),
+            limits=_arguments.limits(security, inbox),
             timing=Timing(
                 handler_timeout=math.inf,  # a plain function cannot be cancelled
                 connect_timeout=handshake_timeout or Timing.connect_timeout,

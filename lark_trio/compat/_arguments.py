@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import dataclasses
 import ipaddress
 import re
 from collections.abc import Callable
@@ -35,13 +36,15 @@ def assertion(provider: Any) -> AssertionProvider | None:
     return provide
 
 
-def limits(security: Any) -> Limits:
-    """A ``SecurityConfig``'s fragment limits, where it asks for them to be enforced."""
+def limits(security: Any, inbox: str | None) -> Limits:
+    # Runs that wait for a store together would start in any order.
+    chosen = Limits(concurrency=1) if inbox else Limits()
     if security is None or not (security.is_strict or security.resource_overflow_policy == "drop"):
-        return Limits()
-    return Limits(
-        fragments=security.max_ws_fragment_parts or Limits.fragments,
-        message_bytes=security.max_ws_fragment_bytes or Limits.message_bytes,
+        return chosen
+    return dataclasses.replace(
+        chosen,
+        fragments=security.max_ws_fragment_parts or chosen.fragments,
+        message_bytes=security.max_ws_fragment_bytes or chosen.message_bytes,
     )
 
 
