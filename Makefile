@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench tools
+
+demo: .venv/installed
+	$(BIN)/lark-trio demo
+
+test: .venv/installed-dev tools
+	$(BIN)/pytest -n 3 $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict lark_trio
+
+bench: .venv/installed-dev tools
+	$(BIN)/python -m benchmarks $(ARGS)
+
+tools:
+	sh .ci/tools
+
+# Debian's Python can have pip and yet no working venv module.
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv || { \
+	  $(PYTHON) -m pip install --quiet --target .tools/virtualenv virtualenv && \
+	  PYTHONPATH=.tools/virtualenv $(PYTHON) -m virtualenv --clear .venv; }
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ .venv/installed
