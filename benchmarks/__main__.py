@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import compileall
 import json
 import os
 import resource
@@ -70,6 +71,8 @@ def main():
     args = parser.parse_args()
     if args.publish and (args.quick or set(args.only) != set(PLAN)):
         parser.error("--publish takes a full run")
+    # pip has compiled the peers, and would compile us if we were not installed as editable.
+    compileall.compile_dir(Path(__file__).parent.parent / "lark_trio", quiet=1)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 16384), most))
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
