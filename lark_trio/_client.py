@@ -20,7 +20,7 @@ from ._events.base import Context
 from ._host import Host
 from ._inbox.urls import parse_inbox
 from ._net.proxy import parse_proxy
-from ._registry import Registry
+from ._registry import Registry, check_async
 from ._settings import (
     AssertionProvider,
     Limits,
@@ -79,6 +79,8 @@ class BaseClient(Registry):
                 raise ConfigError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
         if proxy:
             parse_proxy(proxy)
+        if assertion is not None:
+            check_async(assertion, "audience")
         settings = Settings(
             app_id=parse_credential("app_id", app_id),
             app_secret=parse_credential("app_secret", app_secret),

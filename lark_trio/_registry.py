@@ -35,7 +35,7 @@ def _check_signature(fn: Callable[..., object], *parameters: str) -> None:
         ) from None
 
 
-def _check_async(fn: Callable[..., object], *parameters: str) -> None:
+def check_async(fn: Callable[..., object], *parameters: str) -> None:
     if not _is_async(fn):
         name = getattr(fn, "__name__", "handler")
         raise TypeError(
@@ -108,13 +108,13 @@ class Registry:
 
     def middleware(self, fn: Fn) -> Fn:
         """Wrap every handler in ``async def fn(event, call_next)``. The first is outermost."""
-        _check_async(fn, "event", "call_next")
+        check_async(fn, "event", "call_next")
         self._router.middleware.append(fn)
         return fn
 
     def on_error(self, fn: Fn) -> Fn:
         """Call ``async def fn(event, error)`` after each failed run, which stays failed."""
-        _check_async(fn, "event", "error")
+        check_async(fn, "event", "error")
         self._router.error_hooks.append(fn)
         return fn
 
@@ -144,7 +144,7 @@ class Registry:
         filters = tuple(c if isinstance(c, Filter) else Filter(c) for c in conditions)
 
         def register(fn: Fn) -> Fn:
-            _check_async(fn, "event")
+            check_async(fn, "event")
             self._router.add(types, Route(fn, filters, ordered))
             return fn
 

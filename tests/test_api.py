@@ -124,8 +124,8 @@ async def test_a_retry_never_posts_twice(clock, platform, api, chat, fault):
     assert len(chat.messages) == 2
 
 
-async def test_a_handler_that_runs_again_does_not_repeat_itself(clock, platform, chat):
-    client, runs = platform.client(), []
+async def test_a_handler_that_runs_again_does_not_repeat_itself(platform, chat):
+    client, runs = platform.client(timing=lark_trio.Timing(ack_deadline=9)), []
 
     @client.on_message()
     async def handler(message):

@@ -6,7 +6,6 @@ import inspect
 import json
 import sys
 import threading
-import time
 from types import SimpleNamespace
 
 import lark_channel
@@ -90,14 +89,14 @@ async def test_stop_interrupts_a_reconnect_wait(platform):
 
 @pytest.mark.parametrize("store", [None, "sqlite:///bot.db"])
 async def test_handlers_run_in_order_may_block_and_may_stop(platform, store):
-    log = []
+    log, acked = [], threading.Event()
 
     async def later(text):
         log.append(f"task {text}")
 
     def on_message(data):
         text = json.loads(data.event.message.content)["text"]
-        time.sleep(3 if text == "0" else 0)
+        acked.wait(30)
         log.append(text)
         if text == "0":
             log.append(asyncio.get_running_loop().create_task(later(text)) and "made")
@@ -110,9 +109,10 @@ async def test_handlers_run_in_order_may_block_and_may_stop(platform, store):
         in_thread(nursery, client)
         deliveries = [await platform.chat().say(str(n)) for n in range(50)]
         assert (await codes(*deliveries), log) == ([200] * 50, [])
+        await platform.until(lambda: len(platform.links[0].pings) >= 5)
+        acked.set()
     assert [entry for entry in log if entry.isdigit()] == [str(n) for n in range(50)]
     assert "task 0" in log
-    assert len(platform.links[0].pings) >= 5
 
 
 @pytest.mark.parametrize("opt_in", [False, True])

@@ -412,8 +412,8 @@ async def test_format_1_opens_whole(platform, tmp_path):
 
 
 async def test_replicas_share_ids_and_a_slow_one_keeps_its_own(platform, redis_server):
-    slow = hanging(make(platform, redis_server.url, grace_period=0))
-    other = make(platform, redis_server.url)
+    slow = hanging(make(platform, redis_server.url, grace_period=0, lease=2))
+    other = make(platform, redis_server.url, lease=2)
     seen = recorder(other)
     async with trio.open_nursery() as nursery:
         await nursery.start(slow.serve)
@@ -421,11 +421,11 @@ async def test_replicas_share_ids_and_a_slow_one_keeps_its_own(platform, redis_s
         await delivery.ack()
         async with platform.serve(other):
             assert await codes(*[await delivery.redeliver() for _ in range(20)]) == [200] * 20
-            await trio.sleep(2)
+            await trio.sleep(3)
             redis_server.kill()  # for longer than a lease
-            await trio.sleep(1.5)
+            await trio.sleep(2.5)
             redis_server.start()
-            await trio.sleep(2)
+            await trio.sleep(3)
             assert (seen, slow.stats.running) == ([], 1)
             slow.stop()
             await eventually(lambda: seen)

@@ -162,6 +162,8 @@ async def test_an_empty_assertion_is_fatal(platform):
     with pytest.raises(lark_trio.LoginError) as caught:
         await platform.client(assertion=provider).serve()
     assert caught.value.code == 7101
+    with pytest.raises(TypeError, match="async def"):
+        platform.client(assertion=lambda audience: "token")
 
 
 @pytest.mark.parametrize(

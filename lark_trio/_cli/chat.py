@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import os
 import shlex
 import sys
@@ -125,6 +126,9 @@ async def _converse(client: BaseClient, platform: Platform, chat: Chat, screen: 
                 await trio.sleep(0.1)
                 if not client.stats.running and not client.stats.queued:
                     break
+    if sys.stdin.isatty():  # nobody is left to wait for a conversation or an answer
+        settings = client._parts.settings
+        settings.timing = dataclasses.replace(settings.timing, grace_period=0.5)
     client.stop()
 
 

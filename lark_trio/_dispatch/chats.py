@@ -80,12 +80,14 @@ class Chats:
             job.heads_line = True
         self._start(job, urgent)
 
-    def put_back(self, job: Job) -> None:
-        """Return a message that a failed conversation had taken to the front of its line."""
-        if (line := self._lines.get(job.event._chat_id)) is not None:
-            line.appendleft(job)
+    def put_back(self, jobs: list[Job]) -> None:
+        """Return the messages that a failed conversation had taken to the front of their line."""
+        chat_id = jobs[0].event._chat_id
+        if (line := self._lines.get(chat_id)) is not None:
+            line.extendleft(reversed(jobs))
         else:
-            self.place(job, ordered=True, urgent=False)
+            for job in jobs:
+                self.place(job, ordered=True, urgent=False)
 
     def advance(self, head: Job) -> None:
         chat_id = head.event._chat_id

@@ -274,13 +274,14 @@ class Dispatcher:
         self._acks.post_all(job.deliveries, FAILED)
         delay = job.inbox.end(job, error)
         taken, job.taken = job.taken, ()
-        for other in reversed(taken):
+        for other in taken:
             other.taker = None
             if other.inbox.durable:
                 self._renew(other)
-                self._chats.put_back(other)
             else:
                 self._finish_taken(other)
+        if stored := [other for other in taken if other.inbox.durable]:
+            self._chats.put_back(stored)
         if delay is None:
             self._forget(job)
         else:
@@ -321,10 +322,10 @@ class Dispatcher:
         for job in self._backlog.jobs.values():
             self._counters.count(job.event.type, "cancelled")
             waiting = self._acks.post_all(job.deliveries, FAILED)
-            safe = job.inbox.durable and job not in self._storing
-            (kept if safe else unacked if waiting or job.inbox.durable else lost).append(
-                job.event.id
-            )
+            if waiting or job in self._storing:
+                unacked.append(job.event.id)
+            else:
+                (kept if job.inbox.durable else lost).append(job.event.id)
         for ids, fate in (
             (unacked, "answered 500, for the platform to send again"),
             (kept, "kept in the inbox"),
