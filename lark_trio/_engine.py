@@ -21,7 +21,7 @@ from ._routing import Router
 from ._settings import Settings
 from ._stats import Counters
 from ._status import Board, State
-from ._tasks import bare_errors, in_thread, open_nursery
+from ._tasks import Uninterrupted, bare_errors, in_thread, open_nursery
 
 log = logging.getLogger("lark_trio")
 
@@ -142,7 +142,7 @@ class Run:
                 async with open_nursery() as nursery:
                     try:
                         dispatcher.start(nursery)
-                        nursery.start_soon(self._keep_connected, link, on_connected)
+                        Uninterrupted(nursery).start_soon(self._keep_connected, link, on_connected)
                         await self._stopped.wait()
                         parts.board.change(State.STOPPING, self._fatal)
                         await dispatcher.drain(settings.timing.grace_period)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Generic, NoReturn, TypeVar
 
@@ -52,6 +52,20 @@ async def open_nursery() -> AsyncIterator[trio.Nursery]:
     with bare_errors():
         async with trio.open_nursery() as nursery:
             yield nursery
+
+
+class Uninterrupted:
+    """Starts tasks that Ctrl-C never lands in. Trio gives it to the main task instead."""
+
+    def __init__(self, nursery: trio.Nursery) -> None:
+        self._nursery = nursery
+
+    def start_soon(self, fn: Callable[..., Awaitable[object]], *args: object) -> None:
+        self._nursery.start_soon(self._run, fn, args, name=fn)
+
+    @trio.lowlevel.enable_ki_protection
+    async def _run(self, fn: Callable[..., Awaitable[object]], args: tuple[object, ...]) -> None:
+        await fn(*args)
 
 
 async def in_thread(fn: Callable[..., T], *args: object, abandon: bool = False) -> T:

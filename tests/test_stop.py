@@ -7,7 +7,17 @@ import threading
 import psutil
 import pytest
 import trio
-from support import codes, credentials, eventually, read_all, recorder, serve_tcp, spawned
+from support import (
+    codes,
+    credentials,
+    data_frame,
+    envelope,
+    eventually,
+    read_all,
+    recorder,
+    serve_tcp,
+    spawned,
+)
 
 import lark_trio
 from lark_trio import Timing
@@ -186,3 +196,43 @@ except KeyboardInterrupt:
         bot.send_signal(signal.SIGINT)
         assert (await codes(delivery), await platform.links[0].closed()) == ([500], 1000)
         assert (await read_all(bot.stdout)).strip() == "bare"
+
+
+BUSY_BOTS = {
+    "trio": """
+import trio, lark_trio
+client = lark_trio.Client.from_env()
+@client.on("t")
+async def handler(event): ...
+start = lambda: trio.run(client.serve)
+""",
+    "compat": """
+import os, lark_trio.compat
+class Handler:
+    def _do_without_validation(self, payload): sum(range(2000))
+app_id, secret, domain = (os.environ[f"LARK_{n}"] for n in ("APP_ID", "APP_SECRET", "DOMAIN"))
+start = lark_trio.compat.Client(app_id, secret, None, Handler(), domain).start
+""",
+}
+
+
+@pytest.mark.parametrize("kind", list(BUSY_BOTS))
+async def test_ctrl_c_in_a_flood_closes_properly_wherever_it_lands(platform, kind):
+    program = BUSY_BOTS[kind] + "try: start()\nexcept KeyboardInterrupt: print('bare')"
+    options = {
+        "env": credentials(platform),
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.DEVNULL,
+    }
+    for attempt in range(6):
+        async with spawned(sys.executable, "-c", program, **options) as bot:
+            link = await platform.connected(timeout=30)
+            await codes(await platform.push("t"))
+            bot.send_signal(signal.SIGSTOP)  # so that the flood is all there at once
+            for n in range(600):
+                await link.send(data_frame(envelope(f"e{n}")))
+            bot.send_signal(signal.SIGCONT)
+            await trio.sleep(0.005 * (attempt + 1))
+            bot.send_signal(signal.SIGINT)
+            assert await link.closed() == 1000
+            assert (await read_all(bot.stdout)).strip() == "bare"

@@ -18,7 +18,7 @@ from .._net.dial import Dialer, close
 from .._net.lean import LeanStream
 from .._settings import MIB, USER_AGENT, Settings
 from .._status import Board
-from .._tasks import leaves, open_nursery
+from .._tasks import Uninterrupted, leaves, open_nursery
 from .._wire import frames
 from .._wire.endpoint import Endpoint, handshake_refusal
 from .._wire.fragments import Reassembler, TooLarge
@@ -59,7 +59,6 @@ class Connection:
         self._batch_size = max(1, min(64, limits.queue_events // 8))
         self._heartbeat_nap = trio.CancelScope()
         self._probing = False
-        self._writer_gone = False
         self._ended = trio.Event()
         self._closed = False
         self._error: LarkError | None = None
@@ -86,16 +85,17 @@ class Connection:
         stream = None
         try:
             async with open_nursery() as nursery:
+                tasks = Uninterrupted(nursery)  # all are needed for the closing handshake
                 with trio.fail_after(timeout):
                     stream = await dialer.connect(endpoint.host, endpoint.port, endpoint.secure)
                     if isinstance(stream, trio.SocketStream):  # not so behind an https:// proxy
                         stream = LeanStream(stream)
                     if endpoint.secure:
                         stream = await dialer.start_tls(stream, endpoint.host)
-                    await self._shake_hands(nursery, stream)
-                nursery.start_soon(self._receive)
-                nursery.start_soon(self._heartbeat, nursery)
-                nursery.start_soon(self._expire_fragments)
+                    await self._shake_hands(tasks, stream)
+                tasks.start_soon(self._receive)
+                tasks.start_soon(self._heartbeat, tasks)
+                tasks.start_soon(self._expire_fragments)
                 try:
                     on_open()
                     await self._ended.wait()
@@ -120,7 +120,7 @@ class Connection:
         if self._error is not None:
             raise self._error
 
-    async def _shake_hands(self, nursery: trio.Nursery, stream: trio.abc.Stream) -> None:
+    async def _shake_hands(self, tasks: Uninterrupted, stream: trio.abc.Stream) -> None:
         settings, endpoint = self._settings, self._endpoint
 
         def check_head(head: bytes) -> None:
@@ -129,10 +129,10 @@ class Connection:
 
         self._liveness = Liveness(self._schedule, trio.current_time())
         self._pipe = Pipe(stream, self._liveness, check_head, self._take_batch)
-        nursery.start_soon(self._write)
+        tasks.start_soon(self._write)
         headers = {"user-agent": USER_AGENT, **settings.handshake_headers}
         self._ws = await wrap_client_stream(
-            nursery,
+            tasks,  # type: ignore[arg-type]  # it only calls start_soon
             self._pipe,  # type: ignore[arg-type]  # any Stream will do
             endpoint.authority,
             endpoint.resource,
@@ -149,17 +149,11 @@ class Connection:
         healthy = self._ended.is_set() and self._error is None
         wait = CLOSE_WAIT if healthy else CLOSE_WAIT_LOST
         with trio.move_on_after(wait, shield=True), suppress(*_LOST):
-            await self._flush()
+            await self._pipe.written()
         with trio.move_on_after(wait, shield=True), suppress(*_LOST):
             await self._ws.aclose(1000)
         with trio.move_on_after(CLOSE_WAIT_LOST, shield=True), suppress(*_LOST):
-            await self._flush()
-
-    async def _flush(self) -> None:
-        # Ctrl-C can land in one of this link's tasks, which takes the writer down with it.
-        for _ in range(2):
-            await trio.lowlevel.checkpoint()
-        await (self._pipe.write if self._writer_gone else self._pipe.written)()
+            await self._pipe.written()
 
     async def _write(self) -> None:
         try:
@@ -169,8 +163,6 @@ class Connection:
                 raise
             await trio.sleep(CLOSE_WAIT_LOST)  # the receive loop may know the close code
             self.end(NetworkError("the link broke in a write"))
-        finally:
-            self._writer_gone = True
 
     async def _receive(self) -> None:
         """Never waits for a handler: unread messages would stall trio-websocket and its pongs."""
@@ -226,7 +218,7 @@ class Connection:
         elif kind != "ping":
             raise frames.BadFrame(f"method {frame.method} with type {kind!r:.40} is unknown")
 
-    async def _heartbeat(self, nursery: trio.Nursery) -> None:
+    async def _heartbeat(self, tasks: Uninterrupted) -> None:
         while True:
             try:
                 send = self._liveness.poll(trio.current_time())
@@ -234,7 +226,7 @@ class Connection:
                 self.end(error)
                 return
             if Send.WEBSOCKET_PING in send and not self._probing:
-                nursery.start_soon(self._probe)
+                tasks.start_soon(self._probe)
             if Send.PLATFORM_PING in send or (send and self._probing):
                 self.post(frames.ping(self._endpoint.service))
             with trio.CancelScope() as self._heartbeat_nap:

@@ -89,11 +89,10 @@ class Pipe(trio.abc.Stream):
 
     async def write_forever(self) -> NoReturn:
         while True:
-            await self.write()
+            await self._write()
             await self._writer.park()
 
-    async def write(self) -> None:
-        """Send all that is waiting. For one task at a time."""
+    async def _write(self) -> None:
         outbox, unsent, liveness = self._outbox, self._unsent, self._liveness
         while unsent or outbox:
             enough = trio.current_time() + MAX_HOLD

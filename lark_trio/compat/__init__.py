@@ -17,7 +17,7 @@ from .._errors import LarkError
 from .._link.discovery import discover
 from .._settings import FEISHU, Timing, parse_headers
 from .._status import State
-from . import _arguments
+from . import _arguments, _loop
 from ._dispatching import SdkRouter
 from ._exceptions import ClientException, ServerException, translate
 
@@ -114,7 +114,7 @@ class Client:
             headers=headers,
             assertion=_arguments.assertion(client_assertion_provider),
         )
-        engine._router = SdkRouter(lambda: self._event_handler)
+        engine._router = self._router = SdkRouter(lambda: self._event_handler)
         settings = engine._parts.settings
         settings.headers["user-agent"] = _arguments.user_agent(source, extra_ua_tags)
         settings.handshake_headers = parse_headers(connection_headers)
@@ -130,15 +130,7 @@ class Client:
                 "start() would block this running event loop: use `await client.start_async()`, "
                 "or call start() in a thread"
             )
-        # Not asyncio.run, which would unset the loop that this thread may have.
-        own = asyncio.new_event_loop()
-        try:
-            own.run_until_complete(self.start_async())
-        finally:
-            try:
-                own.run_until_complete(_clean_up())
-            finally:
-                own.close()
+        _loop.run(self.start_async(), lambda: self._router.in_handler)
 
     async def start_async(self) -> None:
         """Serve on the caller's loop until `stop` or a fatal error."""
@@ -260,13 +252,3 @@ class Client:
             getattr(self, name)()
         except Exception:
             log.exception("%s failed", name)
-
-
-async def _clean_up() -> None:
-    """End what handlers left on a private loop, or what Ctrl-C interrupted."""
-    tasks = asyncio.all_tasks() - {asyncio.current_task()}
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
-    await asyncio.get_running_loop().shutdown_asyncgens()
-    await asyncio.get_running_loop().shutdown_default_executor()

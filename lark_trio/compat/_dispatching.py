@@ -29,6 +29,7 @@ class SdkRouter(Router):
 
     callbacks_first = False
     empty_result = b""
+    in_handler = False
 
     def __init__(self, dispatcher: Callable[[], Any]) -> None:
         super().__init__()
@@ -48,9 +49,12 @@ class SdkRouter(Router):
         dispatcher = self._dispatcher()
         dispatch = getattr(dispatcher, "_do_without_validation", None)
         try:
+            self.in_handler = True
             result = (dispatch or dispatcher.do_without_validation)(event.raw)
         except Exception as error:
             if type(error).__name__ == "EventException" and "processor not found" in str(error):
                 return None
             raise
+        finally:
+            self.in_handler = False
         return b"" if result is None else _marshal(dispatcher, result).encode()
