@@ -13,7 +13,7 @@ def load_object(data: bytes | str) -> Object | None:
     """The JSON object in `data`, or None if it holds anything else."""
     try:
         value = msgspec.json.decode(data)
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, ValueError, RecursionError):
         return None
     return value if type(value) is dict else None
 

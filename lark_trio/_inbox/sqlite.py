@@ -105,7 +105,11 @@ class SqliteStore:
 
     def _connect(self, path: str, timeout: float) -> sqlite3.Connection:
         db = sqlite3.connect(
-            path, timeout, isolation_level=None, check_same_thread=False, cached_statements=16
+            path,
+            timeout=timeout,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=16,
         )
         self._connections.append(db)
         return db
