@@ -75,11 +75,10 @@ class Router:
         return plans.get(kind) or plans[ANY]
 
     def has_handler(self, kind: str) -> bool:
-        return bool(self.plan(kind).routes)
-
-    def takes(self, kind: str) -> bool:
-        """Whether `run` may find a use for this type."""
         return bool(self._routes.get(kind) or self._routes[ANY])
+
+    #: Whether `run` may find a use for a type. A router that learns that only by running differs.
+    takes = has_handler
 
     def advice(self, kind: str) -> str:
         """How to handle a type that nothing handles."""

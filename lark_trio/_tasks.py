@@ -106,18 +106,14 @@ class Deadlines(Generic[T]):
     def __len__(self) -> int:
         return len(self._added)
 
-    def items(self) -> list[T]:
-        return list(self._added)
-
     def add(self, item: T, now: float) -> None:
         self._added[item] = now
         if self._asleep is not None:
             self._asleep.set()
             self._asleep = None
 
-    def discard(self, item: T) -> float | None:
-        """Forget `item`, and tell when it was added if it was still here."""
-        return self._added.pop(item, None)
+    def discard(self, item: T) -> None:
+        self._added.pop(item, None)
 
     async def run(self) -> NoReturn:
         while True:

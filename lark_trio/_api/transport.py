@@ -211,7 +211,7 @@ class Transport:
         def stale() -> bool:
             return self._token is None or self._token.age() >= self._token.renew_at
 
-        while stale():
+        if stale():
             try:
                 await self._session.token.fetch(stale, self._fetch_token)
             except LarkError as error:
@@ -219,8 +219,6 @@ class Transport:
                     raise
                 log.warning("keeping the old token, as renewing it failed: %s", error)
                 self._token.renew_at = min(self._token.age() + 30, self._token.lifetime)
-            if self._token is not None:
-                break
         assert self._token is not None
         return self._token.value
 

@@ -148,11 +148,11 @@ class Connection:
         self._closed = True
         healthy = self._ended.is_set() and self._error is None
         wait = CLOSE_WAIT if healthy else CLOSE_WAIT_LOST
-        with trio.move_on_after(wait, shield=True), suppress(*_LOST):
+        with trio.move_on_after(wait, shield=True):
             await self._pipe.written()
         with trio.move_on_after(wait, shield=True), suppress(*_LOST):
             await self._ws.aclose(1000)
-        with trio.move_on_after(CLOSE_WAIT_LOST, shield=True), suppress(*_LOST):
+        with trio.move_on_after(CLOSE_WAIT_LOST, shield=True):
             await self._pipe.written()
 
     async def _write(self) -> None:

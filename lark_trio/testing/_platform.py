@@ -16,6 +16,7 @@ from weakref import WeakSet
 import trio
 
 from .._client import BaseClient, Client
+from .._events.base import CALLBACKS
 from .._inbox.memory import MemoryInbox
 from .._inbox.urls import parse_inbox
 from .._json import Object
@@ -257,7 +258,7 @@ class Platform:
             envelope = {"type": "event_callback", "uuid": event_id, "ts": f"{now:.6f}", "token": ""}
             payload: Object = {**envelope, "event": body}
         else:
-            scale = 1e6 if event_type in ("card.action.trigger", "url.preview.get") else 1e3
+            scale = 1e6 if event_type in CALLBACKS else 1e3
             header = {"event_id": event_id, "event_type": event_type, "token": "", **origin}
             header["create_time"] = str(int(now * scale))
             payload = {"schema": "2.0", "header": header, "event": data}
