@@ -139,6 +139,23 @@ async def serve_tcp(nursery, handle, tls=None):
     return listener.socket.getsockname()[1]
 
 
+async def relay(client, port):
+    async def pump(source, sink):
+        try:
+            async for data in source:
+                await sink.send_all(data)
+        except (trio.BrokenResourceError, trio.ClosedResourceError):
+            pass
+        nursery.cancel_scope.cancel()
+
+    async with (
+        await trio.open_tcp_stream("127.0.0.1", port) as server,
+        trio.open_nursery() as nursery,
+    ):
+        nursery.start_soon(pump, client, server)
+        nursery.start_soon(pump, server, client)
+
+
 class RedisServer:
     def __init__(self, program, folder):
         self.port = free_port()

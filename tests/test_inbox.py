@@ -4,6 +4,7 @@ import json
 import random
 import signal
 import sqlite3
+import ssl
 import subprocess
 from contextlib import AsyncExitStack, closing, suppress
 
@@ -21,7 +22,9 @@ from support import (
     every_inbox,
     message_body,
     recorder,
+    relay,
     run_cli,
+    serve_tcp,
     spawned,
 )
 
@@ -478,3 +481,35 @@ async def test_redis_errors_are_clear_and_hold_no_password(platform, redis_serve
     async with trio.open_nursery() as nursery:
         await nursery.start(client.serve)
         client.stop()
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "accepted"),
+    [
+        ("localhost", "", True),
+        ("other.example", "", False),
+        ("other.example", "&ssl_cert_reqs=required", False),
+        ("other.example", "&ssl_check_hostname=false", True),
+    ],
+)
+async def test_rediss_checks_the_host_name(
+    platform, redis_server, nursery, ca, tmp_path, name, options, accepted
+):
+    tls, reached = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH), []
+    ca.issue_cert(name).configure_cert(tls)
+    ca.cert_pem.write_to_path(tmp_path / "ca.pem")
+    redis_server.command("CONFIG SET requirepass hunter2")
+
+    async def terminate_tls(stream):
+        await stream.do_handshake()
+        reached.append(stream)
+        await relay(stream, redis_server.port)
+
+    port = await serve_tcp(nursery, terminate_tls, tls)
+    client = make(platform, f"rediss://:hunter2@localhost:{port}?ssl_ca_certs=ca.pem{options}")
+    if accepted:
+        await nursery.start(client.serve)
+    else:
+        with pytest.raises(lark_trio.InboxError, match="certificate"):
+            await client.serve()
+    assert bool(reached) == accepted

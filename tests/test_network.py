@@ -7,27 +7,10 @@ import sys
 
 import pytest
 import trio
-from support import codes, serve_tcp
+from support import codes, relay, serve_tcp
 
 import lark_trio
 from lark_trio.testing import Platform
-
-
-async def relay(client, port):
-    async def pump(source, sink):
-        try:
-            async for data in source:
-                await sink.send_all(data)
-        except (trio.BrokenResourceError, trio.ClosedResourceError):
-            pass
-        nursery.cancel_scope.cancel()
-
-    async with (
-        await trio.open_tcp_stream("127.0.0.1", port) as server,
-        trio.open_nursery() as nursery,
-    ):
-        nursery.start_soon(pump, client, server)
-        nursery.start_soon(pump, server, client)
 
 
 async def start_proxy(nursery, scheme, tls=None):

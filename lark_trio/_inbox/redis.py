@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from importlib import resources
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import coredis
 import trio
@@ -40,13 +41,31 @@ def _record(app: str, row: list[bytes]) -> Record:
     )
 
 
+def _checking_the_host(url: str) -> str:
+    """coredis takes a trusted certificate for any name, unless the URL says otherwise."""
+    parts = urlsplit(url)
+    options = parse_qs(parts.query)
+    opted_out = "ssl_check_hostname" in options or options.get("ssl_cert_reqs") == ["none"]
+    if parts.scheme != "rediss" or opted_out:
+        return url
+    return parts._replace(query=f"{parts.query}&ssl_check_hostname=true").geturl()
+
+
+def _reason(error: Exception) -> str:
+    cause = lone(error)
+    if isinstance(cause, trio.TooSlowError):
+        return f"no answer in {CALL_WAIT:g} s"
+    # A failed connect says why, such as a wrong certificate, only in its cause.
+    return describe(cause) + (f"; {describe(lone(cause.__cause__))}" if cause.__cause__ else "")
+
+
 class RedisStore:
     _nursery: trio.Nursery
 
     def __init__(self, url: str, timing: Timing) -> None:
         parts = urlsplit(url)
         self.name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-        self._url = url
+        self._url = _checking_the_host(url)
         self._password = unquote(parts.password or "")
         self._timing = timing
         self._app = ""
@@ -147,12 +166,9 @@ class RedisStore:
         except Exception as error:  # coredis lets errors of sockets and of anyio through
             self._disconnect()
             self._out_of_touch = True
-            cause = lone(error)
-            silent = isinstance(cause, trio.TooSlowError)
-            reason = f"no answer in {CALL_WAIT:g} s" if silent else describe(cause)
             raise InboxError(
-                f"the inbox {self.name} failed ({quoted(reason, [self._password])}): check the "
-                "server and the URL"
+                f"the inbox {self.name} failed ({quoted(_reason(error), [self._password])}): "
+                "check the server and the URL"
             ) from None
         if self._out_of_touch:
             self._out_of_touch = False
@@ -160,9 +176,10 @@ class RedisStore:
         return result
 
     async def _connect(self) -> None:
-        client = coredis.Redis.from_url(
-            self._url, decode_components=True, retry_policy=NoRetryPolicy()
+        make = functools.partial(
+            coredis.Redis.from_url, self._url, decode_components=True, retry_policy=NoRetryPolicy()
         )
+        client = await in_thread(make)  # it reads the trusted certificates
         # Shielded, as the last writes of a cancelled client still need it.
         scope, ready, errors = trio.CancelScope(shield=True), trio.Event(), list[Exception]()
 
