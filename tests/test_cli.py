@@ -3,6 +3,7 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import AsyncExitStack
 
 import httpx
 import pytest
@@ -140,6 +141,32 @@ async def test_health_and_metrics(platform):
     assert found["lark_ack_latency_seconds_count", None] == 2
     assert found["lark_handler_seconds_count", None] == 2
     assert (found["lark_reconnects_total", None], found["lark_queue_depth", None]) == (1, 0)
+
+
+@pytest.mark.usefixtures("bots")
+async def test_no_visitor_of_the_health_port_harms_the_bot_or_a_probe(platform):
+    port = free_port()
+    args = ("run", "bots.py:good", "--health", port, "--inbox", "memory")
+    requests = {
+        b"CONNECT /healthz HTTP/1.1\r\nHost: a\r\n\r\n": b"HTTP/1.1 405",
+        b"GET /livez HTTP/1.1\r\nHost: a\r\nUpgrade: h2c\r\n\r\n": b"HTTP/1.1 200",
+        b"HEAD /metrics?%ff=%zz HTTP/1.0\r\n\r\n": b"HTTP/1.1 200",
+        b"POST /livez HTTP/1.1\r\nHost: a\r\nContent-Length: 2000\r\n\r\n" + bytes(2000): b"",
+        b"\x16\x03\x01\r\n\r\n": b"",
+    }
+    async with (
+        spawned(*CLI, *args, env=credentials(platform), **PIPES),
+        AsyncExitStack() as visitors,
+    ):
+        await platform.connected(timeout=30)
+        for _ in range(300):  # and they say nothing
+            await visitors.enter_async_context(await trio.open_tcp_stream("127.0.0.1", port))
+        for request, answer in requests.items():
+            async with await trio.open_tcp_stream("127.0.0.1", port) as stream:
+                await stream.send_all(request)
+                assert (await stream.receive_some())[:12] == answer
+        assert (await get(port, "/livez")).status_code == 200
+        assert await codes(await platform.chat().say("0")) == [200]
 
 
 @pytest.mark.usefixtures("bots")

@@ -58,7 +58,8 @@ async def serve_health(
     registry = CollectorRegistry()
     registry.register(_Bots(clients))
     ProcessCollector(registry=registry)
-    room = trio.CapacityLimiter(MAX_CONNECTIONS)
+    visitors: list[trio.CancelScope] = []  # oldest first
+    collecting = trio.Lock()
 
     async def respond(request: Request) -> Reply:
         states = [(client.app_id, client.status.state) for client in clients]
@@ -69,13 +70,23 @@ async def serve_health(
             ready = all(state is State.CONNECTED for _, state in states)
             return Reply(200 if ready else 503, listing, _TEXT)
         if request.path == "/metrics":
-            return Reply(200, await in_thread(generate_latest, registry), _TEXT)
+            async with collecting:
+                return Reply(200, await in_thread(generate_latest, registry), _TEXT)
         return Reply(404, b"try /livez, /readyz or /metrics\n", _TEXT)
 
     async def handle(stream: trio.SocketStream) -> None:
-        if room.available_tokens:
-            async with room:
+        """Nothing that a visitor does, or leaves undone, reaches the bots or the next probe."""
+        if len(visitors) == MAX_CONNECTIONS:
+            visitors.pop(0).cancel()
+        with trio.CancelScope() as visit:
+            visitors.append(visit)
+            try:
                 await serve_connection(stream, respond, max_body=1024, timeout=10)
+            except Exception:
+                log.exception("a request to the health port failed")
+            finally:
+                if visit in visitors:
+                    visitors.remove(visit)
 
     try:
         listeners = await trio.open_tcp_listeners(int(port), host=host.strip("[]") or "127.0.0.1")

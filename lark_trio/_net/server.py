@@ -30,6 +30,10 @@ class Reply:
     headers: dict[str, str] = field(default_factory=dict)
 
 
+#: To HTTP, any success in answer to CONNECT means that a tunnel is open.
+_NO_TUNNELS = Reply(405, b"this is no proxy\n", "text/plain")
+
+
 async def _read(stream: trio.abc.Stream, http: h11.Connection, max_body: int) -> Request | None:
     head = None
     body = bytearray()
@@ -60,11 +64,14 @@ async def serve_connection(
     """Answer one peer's requests until it leaves, idles or misbehaves. ``None`` hangs up."""
     http = h11.Connection(h11.SERVER)
     try:
-        with suppress(h11.RemoteProtocolError, trio.BrokenResourceError, trio.TooSlowError):
+        with suppress(h11.ProtocolError, trio.BrokenResourceError, trio.TooSlowError):
             while True:
                 with trio.fail_after(timeout):
                     request = await _read(stream, http, max_body)
-                if request is None or (reply := await respond(request)) is None:
+                if request is None:
+                    return
+                reply = _NO_TUNNELS if request.method == "CONNECT" else await respond(request)
+                if reply is None:
                     return
                 headers = {
                     "content-type": reply.content_type,
