@@ -216,6 +216,14 @@ async def test_long_text_is_split_and_nothing_is_lost(clock, api, chat, unit):
     assert all(m.text.endswith(unit) for m in chat.messages)
 
 
+@pytest.mark.parametrize("wrap", [str, Markdown])
+@pytest.mark.parametrize("unit", ["~", "`", " ~", "|-"])
+async def test_a_line_that_nearly_is_a_fence_is_split_like_any_other(clock, api, chat, unit, wrap):
+    text = "".join(unit * (size // len(unit)) + "x`\n" for size in (27_000, 112_000, 140_000))
+    await api.send(chat.id, wrap(text))
+    assert "".join(m.text for m in chat.messages) == text
+
+
 async def test_code_fences_stay_whole(clock, api, chat):
     small, huge = "```py\n" + "x = 1\n\n" * 1500 + "```\n", "```py\n" + "y = 2\n" * 9000 + "```\n"
     await api.send(chat.id, Markdown("prose. " * 3000 + "\n" + small + huge + "end"))

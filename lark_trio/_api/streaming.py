@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import trio
 
 from .. import cards
-from .._content.splitting import Cut, cut, in_code
+from .._content.splitting import Cut, cut, prose
 from .._content.writing import RICH_BYTES, Markdown, card_markdown, wire_size
 from .._errors import ApiError, LarkError
 from .._json import Object, as_text, dump
@@ -46,9 +46,8 @@ class _Card:
 def _first_card(text: str) -> Cut:
     """How much of `text` one card holds."""
     place = cut(text, RICH_BYTES, lambda part: wire_size(card_markdown(part)), markdown=True)
-    tables = [table.start() for table in _TABLE.finditer(text, 0, place.at)]
-    outside_code = [at for at in tables if not in_code(text[: place.at], at)]
-    return Cut(outside_code[MAX_TABLES]) if len(outside_code) > MAX_TABLES else place
+    tables = [t.start() for span in prose(text[: place.at]) for t in _TABLE.finditer(text, *span)]
+    return Cut(tables[MAX_TABLES]) if len(tables) > MAX_TABLES else place
 
 
 class Pump:

@@ -8,7 +8,8 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})([^`\n]*)$", re.MULTILINE)
+# Without the look-ahead, a long run of tildes would be tried at each of its lengths.
+_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,}(?!~))([^`\n]*)$", re.MULTILINE)
 _BREAKS = (r"\n\n", r"\n", r"[.!?] |[。！？；]", r"[ \t，、]")
 
 
@@ -34,7 +35,16 @@ def _code_blocks(text: str) -> Iterator[tuple[re.Match[str], float]]:
         yield opened, math.inf
 
 
-def in_code(text: str, at: int) -> tuple[re.Match[str], float] | None:
+def prose(text: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each stretch outside code blocks."""
+    start = 0
+    for fence, end in _code_blocks(text):
+        yield start, fence.start()
+        start = int(min(end, len(text)))
+    yield start, len(text)
+
+
+def _in_code(text: str, at: int) -> tuple[re.Match[str], float] | None:
     """The code block that a cut at `at` would break."""
     return next((block for block in _code_blocks(text) if block[0].start() < at < block[1]), None)
 
@@ -70,7 +80,7 @@ def cut(text: str, limit: int, size: Callable[[str], int], *, markdown: bool) ->
     while end > 1 and (used := size(text[:end])) > room:
         end = max(1, min(end - 1, end * room // used))
     at = _last_break(text, end)
-    block = in_code(text, at)
+    block = _in_code(text, at)
     if block is None:
         return Cut(at)
     fence, block_end = block

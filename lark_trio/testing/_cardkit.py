@@ -23,9 +23,9 @@ def check_card(card: Object, too_large: int) -> None:
     for node in walk(card):
         text = as_text(node.get("content")) if node["tag"] == "markdown" else ""
         text = re.sub(r"```.*?(```|$)", "", text, flags=re.DOTALL)
-        tables = re.findall(r"^[ |:-]*-\s*\|[ |:-]*$", text, re.MULTILINE)
+        tables = re.findall(r"^(?=.*- *\|)[ |:-]+$", text, re.MULTILINE)
         require(len(tables) <= 4, 230099, "ErrCode: 11310; too many tables")
-        require(not re.search(r"!\[[^\]]*\]\((?!img_)[^)]*\)", text), 230099, "bad image key")
+        require(not re.search(r"!\[[^][]*\]\((?!img_)[^()]*\)", text), 230099, "bad image key")
 
 
 @dataclass
