@@ -3,9 +3,7 @@
 from . import cards, filters
 from ._api.attachments import Attachment
 from ._api.client import Api, SentMessage, Stream
-from ._client import Client
-from ._content.writing import File, Image, Markdown, Mention
-from ._errors import (
+from ._base.errors import (
     ApiError,
     ConfigError,
     GaveUpError,
@@ -16,12 +14,14 @@ from ._errors import (
     TooManyConnectionsError,
     WrongDomainError,
 )
-from ._events.base import Event
-from ._events.typed import CardAction, Membership, MenuClick, Message, Reaction, User
-from ._settings import Assertion, Limits, Timing
-from ._stats import Stats
-from ._status import State, Status
-from ._version import __version__
+from ._base.settings import Assertion, Limits, Timing
+from ._base.stats import Stats
+from ._base.status import State, Status
+from ._base.version import __version__
+from ._bot.event import Event
+from ._bot.typed import CardAction, Membership, MenuClick, Message, Reaction, User
+from ._client.client import Client
+from ._content.writing import File, Image, Markdown, Mention
 
 __all__ = [
     "Api",

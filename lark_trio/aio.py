@@ -7,8 +7,8 @@ import logging
 import sys
 from types import TracebackType
 
-from ._bridge import AsyncioHost, outlast, resolver
-from ._client import BaseClient
+from ._bridge.host import AsyncioHost, outlast, resolver
+from ._client.client import BaseClient
 
 __all__ = ["Client"]
 

@@ -10,8 +10,8 @@ from collections.abc import Awaitable, Callable
 from datetime import datetime, timedelta, timezone
 from typing import Any, NoReturn
 
-from ._events.base import Event
-from ._events.typed import CardAction, MenuClick, Message
+from ._bot.event import Event
+from ._bot.typed import CardAction, MenuClick, Message
 
 __all__ = [
     "Filter",

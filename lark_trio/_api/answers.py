@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .._errors import ApiError, quoted
-from .._json import Object, as_list, as_object, as_text, load_object
+from .._base.errors import ApiError, quoted
+from .._base.json import Object, as_list, as_object, as_text, load_object
 from .._net.http import Download, Response
 
 INVALID_TOKEN = frozenset({99991661, 99991663, 99991665, 99991671})

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import trio
 
-from .._host import Host
+from .._base.host import Host
+from .._base.tasks import in_thread
 from .._net.http import Download
-from .._tasks import in_thread
 from . import files
 from .client import Api
 from .messages import MESSAGE

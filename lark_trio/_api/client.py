@@ -10,10 +10,10 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from .._base.errors import ApiError
+from .._base.host import Host
+from .._base.json import Object, as_list, as_object, as_text
 from .._content.writing import Content, File, Image
-from .._errors import ApiError
-from .._host import Host
-from .._json import Object, as_list, as_object, as_text
 from . import files, messages
 from .messages import MESSAGE, Destination
 from .paths import fill, with_query

@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from .._base.json import as_text
+from .._base.settings import MIB
+from .._base.tasks import in_thread
 from .._content.writing import File, Image
-from .._json import as_text
-from .._settings import MIB
-from .._tasks import in_thread
 from .transport import Transport
 
 IMAGE_BYTES = 10 * MIB

@@ -6,8 +6,8 @@ import hashlib
 import uuid
 from dataclasses import dataclass
 
+from .._base.json import Object, dump
 from .._content.writing import Content, File, Image, Part, render
-from .._json import Object, dump
 from . import files
 from .paths import fill, with_query
 from .transport import Transport

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import trio
 
 from .. import cards
+from .._base.errors import ApiError, LarkError
+from .._base.json import Object, as_text, dump
 from .._content.splitting import Cut, cut, prose
 from .._content.writing import RICH_BYTES, Markdown, card_markdown, wire_size
-from .._errors import ApiError, LarkError
-from .._json import Object, as_text, dump
 from .messages import Destination, post
 from .paths import fill
 from .transport import Transport

@@ -12,13 +12,13 @@ from weakref import WeakValueDictionary
 
 import trio
 
-from .._errors import ApiError, LarkError, NetworkError
-from .._host import Host
-from .._json import Object, as_object, as_text, dump
-from .._login import fetch_assertion, json_headers
+from .._base.errors import ApiError, LarkError, NetworkError
+from .._base.host import Host
+from .._base.json import Object, as_object, as_text, dump
+from .._base.settings import FEISHU, LARK, Settings
 from .._net.dial import Dialer
 from .._net.http import Download, Http, NotSent, Response
-from .._settings import FEISHU, LARK, Settings
+from .._net.login import fetch_assertion, json_headers
 from .._wire.endpoint import WRONG_DOMAIN, login_refusal
 from . import answers
 

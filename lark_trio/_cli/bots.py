@@ -13,9 +13,9 @@ from typing import Any
 
 import trio
 
-from .._client import BaseClient, Client, being_loaded
-from .._errors import ConfigError, LarkError
-from .._tasks import in_thread, open_nursery
+from .._base.errors import ConfigError, LarkError
+from .._base.tasks import in_thread, open_nursery
+from .._client.client import BaseClient, Client, being_loaded
 
 log = logging.getLogger("lark_trio")
 

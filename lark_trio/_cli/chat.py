@@ -12,9 +12,9 @@ from contextlib import aclosing, suppress
 
 import trio
 
-from .._client import BaseClient
-from .._env import VARIABLES
-from .._tasks import in_thread, open_nursery
+from .._base.env import VARIABLES
+from .._base.tasks import in_thread, open_nursery
+from .._client.client import BaseClient
 from ..testing import BotMessage, Chat, Platform
 from .bots import load, serve_all
 from .terminal import printable

@@ -7,9 +7,9 @@ import argparse
 import trio
 
 from .. import cards, filters
-from .._client import Client
-from .._events.base import Event
-from .._events.typed import Message
+from .._bot.event import Event
+from .._bot.typed import Message
+from .._client.client import Client
 from ..testing import BotMessage, Chat, Platform
 
 

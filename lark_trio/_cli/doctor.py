@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 import trio
 
 from .._api.transport import Transport
-from .._client import Client
-from .._errors import ConfigError, LarkError, LoginError, NetworkError, WrongDomainError
-from .._host import Host
-from .._link.discovery import discover
+from .._base.errors import ConfigError, LarkError, LoginError, NetworkError, WrongDomainError
+from .._base.host import Host
+from .._base.settings import Settings
+from .._client.client import Client
 from .._net.dial import Dialer, close, resolve
-from .._settings import Settings
+from .._sources.link.discovery import discover
 from .._wire.endpoint import Endpoint
 from .bots import load
 from .terminal import printable

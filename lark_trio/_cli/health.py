@@ -10,11 +10,11 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector, gener
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from .._client import BaseClient
-from .._errors import ConfigError
+from .._base.errors import ConfigError
+from .._base.status import State
+from .._base.tasks import in_thread
+from .._client.client import BaseClient
 from .._net.server import Reply, Request, serve_connection
-from .._status import State
-from .._tasks import in_thread
 
 log = logging.getLogger("lark_trio")
 

@@ -7,11 +7,11 @@ from datetime import datetime, timezone
 
 import trio
 
-from .._errors import ConfigError, InboxError
+from .._base.errors import ConfigError, InboxError
+from .._base.json import load_object
+from .._base.settings import Timing
 from .._inbox.store import Record
 from .._inbox.urls import MEMORY, parse_inbox, store_for
-from .._json import load_object
-from .._settings import Timing
 from .terminal import json_line, printable
 
 

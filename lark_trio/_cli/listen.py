@@ -9,10 +9,10 @@ import sys
 
 import trio
 
-from .._client import Client
-from .._events.base import Event
-from .._settings import Limits, Timing
-from .._tasks import in_thread, open_nursery
+from .._base.settings import Limits, Timing
+from .._base.tasks import in_thread, open_nursery
+from .._bot.event import Event
+from .._client.client import Client
 from .bots import stop_on_signal
 from .terminal import json_line
 

@@ -7,9 +7,9 @@ import importlib
 import os
 import sys
 
-from .._env import read_env_file
-from .._errors import ConfigError, LarkError
-from .._version import __version__
+from .._base.env import read_env_file
+from .._base.errors import ConfigError, LarkError
+from .._base.version import __version__
 from .terminal import DEFAULT_INBOX, printable, set_up_logging
 
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import trio
 
-from .._client import BaseClient
-from .._errors import ConfigError
+from .._base.errors import ConfigError
+from .._base.tasks import open_nursery
+from .._client.client import BaseClient
 from .._inbox.urls import parse_inbox
-from .._tasks import open_nursery
 from .bots import load, serve_all, stop_on_signal
 from .terminal import DEFAULT_INBOX
 

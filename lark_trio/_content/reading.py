@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
-from .._json import Object, as_list, as_object, as_text
+from .._base.json import Object, as_list, as_object, as_text
 
 _PLACEHOLDER = re.compile(r"@_user_\d+|@_all\b")
 _LABELS = {

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._json import Object, dump
+from .._base.json import Object, dump
 from .splitting import split
 
 #: The platform's limits on a request, less room for the fields around the content.

@@ -6,8 +6,8 @@ from typing import Protocol
 
 import trio
 
-from .._stats import Counters
-from .._tasks import Deadlines
+from .._base.stats import Counters
+from .._base.tasks import Deadlines
 from .._wire import frames
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import logging
 import math
 
-from .._events.base import Event
+from .._base.settings import Limits
+from .._base.stats import Counters
+from .._bot.event import Event
 from .._inbox.base import Job
-from .._settings import Limits
-from .._stats import Counters
 from .chats import Chats
 from .workers import Workers
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 import trio
 
-from .._events.base import Wanted
-from .._events.typed import InChat
+from .._bot.event import Wanted
+from .._bot.typed import InChat
 from .._inbox.base import Job
 
 

@@ -10,14 +10,14 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from .._events.base import Context, Event, Wanted
-from .._events.parsing import parse
-from .._events.typed import InChat
+from .._base.settings import Settings
+from .._base.stats import Counters
+from .._base.status import Board
+from .._bot.event import Context, Event, Wanted
+from .._bot.handling import Router
+from .._bot.parsing import parse
+from .._bot.typed import InChat
 from .._inbox.base import Inbox, Job
-from .._routing import Router
-from .._settings import Settings
-from .._stats import Counters
-from .._status import Board
 from .._wire.frames import FAILED, OK, Frame, without_payload
 from .acks import Acks, Delivery, Sender
 from .admission import Backlog

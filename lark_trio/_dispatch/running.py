@@ -7,12 +7,12 @@ import logging
 
 import trio
 
-from .._host import Host
+from .._base.host import Host
+from .._base.settings import Settings
+from .._base.stats import Counters
+from .._base.tasks import Deadlines
+from .._bot.handling import Router
 from .._inbox.base import Job
-from .._routing import Router
-from .._settings import Settings
-from .._stats import Counters
-from .._tasks import Deadlines
 from .._wire.frames import FAILED
 from .acks import Acks
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
-from .._events.base import Event
+from .._bot.event import Event
 
 
 class Job:

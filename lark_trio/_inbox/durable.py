@@ -9,10 +9,10 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from .._errors import InboxError, describe
-from .._settings import MIB, Settings
-from .._stats import Counters
-from .._tasks import open_nursery
+from .._base.errors import InboxError, describe
+from .._base.settings import MIB, Settings
+from .._base.stats import Counters
+from .._base.tasks import open_nursery
 from .base import Job, Owner
 from .isolation import Isolation
 from .store import Addition, Store, Update

@@ -14,9 +14,9 @@ import coredis
 import trio
 from coredis.retry import NoRetryPolicy
 
-from .._errors import InboxError, describe, quoted
-from .._settings import Timing
-from .._tasks import in_thread, lone, open_nursery
+from .._base.errors import InboxError, describe, quoted
+from .._base.settings import Timing
+from .._base.tasks import in_thread, lone, open_nursery
 from .store import Addition, Record, Update
 
 FORMAT = 1

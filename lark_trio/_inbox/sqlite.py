@@ -14,9 +14,9 @@ from typing import TypeVar
 
 import trio
 
-from .._errors import InboxError
-from .._settings import Timing
-from .._tasks import in_thread
+from .._base.errors import InboxError
+from .._base.settings import Timing
+from .._base.tasks import in_thread
 from .store import Addition, Record, Update
 
 T = TypeVar("T")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from urllib.parse import urlsplit
 
-from .._errors import ConfigError
-from .._settings import Timing
+from .._base.errors import ConfigError
+from .._base.settings import Timing
 from .store import Store
 
 MEMORY = "memory"

@@ -11,9 +11,9 @@ from contextlib import suppress
 
 import trio
 
-from .._errors import NetworkError, describe, quoted
-from .._settings import Settings
-from .._tasks import in_thread, leaves, open_nursery
+from .._base.errors import NetworkError, describe, quoted
+from .._base.settings import Settings
+from .._base.tasks import in_thread, leaves, open_nursery
 from .lean import LeanStream
 from .proxy import Proxy, from_environment, parse_proxy
 

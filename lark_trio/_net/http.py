@@ -11,8 +11,8 @@ from typing import Any
 import httpcore
 import trio
 
-from .._errors import NetworkError, describe
-from .._settings import MIB
+from .._base.errors import NetworkError, describe
+from .._base.settings import MIB
 from .dial import Dialer, close
 
 MAX_BODY = 32 * MIB

@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
-from .._errors import ConfigError
+from .._base.errors import ConfigError
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks4": 1080, "socks5": 1080}
 _ALIASES = {"socks": "socks5", "socks5h": "socks5", "socks4a": "socks4"}

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from .._errors import (
+from .._base.errors import (
     LarkError,
     LoginError,
     NetworkError,
@@ -17,8 +17,8 @@ from .._errors import (
     WrongDomainError,
     quoted,
 )
-from .._json import Object, as_object, as_text, load_object
-from .._settings import FEISHU, LARK
+from .._base.json import Object, as_object, as_text, load_object
+from .._base.settings import FEISHU, LARK
 
 DISCOVERY_PATH = "/callback/ws/endpoint"
 BUSY = 1

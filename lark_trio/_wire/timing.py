@@ -5,9 +5,9 @@ from __future__ import annotations
 import enum
 import math
 
-from .._errors import NetworkError
-from .._json import Object
-from .._settings import Timing
+from .._base.errors import NetworkError
+from .._base.json import Object
+from .._base.settings import Timing
 
 #: A link that lasted this long was healthy, so its loss is retried at once.
 STABLE = 10.0

@@ -12,11 +12,11 @@ from contextlib import suppress
 from typing import Any
 
 from .. import aio
-from .._bridge import AsyncioHost
-from .._errors import LarkError
-from .._link.discovery import discover
-from .._settings import FEISHU, Timing, parse_headers
-from .._status import State
+from .._base.errors import LarkError
+from .._base.settings import FEISHU, Timing, parse_headers
+from .._base.status import State
+from .._bridge.host import AsyncioHost
+from .._sources.link.discovery import discover
 from . import _arguments, _loop
 from ._dispatching import SdkRouter
 from ._exceptions import ClientException, ServerException, translate

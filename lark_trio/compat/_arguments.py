@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
-from .._errors import ConfigError, LoginError
-from .._settings import USER_AGENT, Assertion, AssertionProvider, Limits
+from .._base.errors import ConfigError, LoginError
+from .._base.settings import USER_AGENT, Assertion, AssertionProvider, Limits
 from .._wire.endpoint import parse_endpoint
 
 

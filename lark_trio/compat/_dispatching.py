@@ -8,8 +8,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._events.base import Event
-from .._routing import Router
+from .._bot.event import Event
+from .._bot.handling import Router
 from ._exceptions import SDKS
 
 log = logging.getLogger("lark_trio.compat")

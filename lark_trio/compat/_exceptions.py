@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from .._errors import GaveUpError, LarkError, NetworkError
+from .._base.errors import GaveUpError, LarkError, NetworkError
 
 SDKS = ("lark_oapi", "lark_channel")
 

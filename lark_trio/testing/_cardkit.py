@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import trio
 
-from .._json import Object, as_object, as_text
+from .._base.json import Object, as_object, as_text
 from ._chat import walk
 from ._rules import Call, Rates, Refusal, require
 from ._world import World, keep

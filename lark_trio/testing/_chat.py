@@ -13,8 +13,8 @@ from typing import Any
 
 import trio
 
-from .._events import typed
-from .._json import Object, as_list, as_object, as_text
+from .._base.json import Object, as_list, as_object, as_text
+from .._bot import typed
 from ._gateway import Ack, Delivery
 from ._world import KEPT, TIMEOUT, World, keep, on_trio
 

@@ -17,9 +17,9 @@ import trio
 from trio_websocket import ConnectionClosed, WebSocketConnection, wrap_server_stream
 from wsproto.utilities import ProtocolError
 
-from .._json import Object
+from .._base.json import Object
+from .._base.tasks import open_nursery
 from .._net.dial import close
-from .._tasks import open_nursery
 from .._wire import frames
 from .._wire.endpoint import TOO_MANY_CONNECTIONS
 from ._world import KEPT, TIMEOUT, World, keep, on_trio

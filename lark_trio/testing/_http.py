@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import trio
 
-from .._json import Object, as_text, load_object
+from .._base.json import Object, as_text, load_object
 from .._net.server import Reply, Request
 from .._wire.endpoint import DISCOVERY_PATH
 from ._cardkit import CardKit

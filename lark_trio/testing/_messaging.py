@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import trio
 
-from .._json import Object, as_object, as_text
+from .._base.json import Object, as_object, as_text
+from .._base.settings import MIB
 from .._net.server import Reply
-from .._settings import MIB
 from ._cardkit import CardKit, check_card
 from ._chat import BOT_OPEN_ID, Posted, Room, State
 from ._rules import Call, Rates, Refusal, require

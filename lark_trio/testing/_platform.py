@@ -15,14 +15,14 @@ from weakref import WeakSet
 
 import trio
 
-from .._client import BaseClient, Client
-from .._events.base import CALLBACKS
+from .._base.json import Object
+from .._base.settings import MIB
+from .._base.tasks import open_nursery
+from .._bot.event import CALLBACKS
+from .._client.client import BaseClient, Client
 from .._inbox.memory import MemoryInbox
 from .._inbox.urls import parse_inbox
-from .._json import Object
 from .._net.server import Request, serve_connection
-from .._settings import MIB
-from .._tasks import open_nursery
 from .._wire.endpoint import DISCOVERY_PATH
 from ._chat import Chat, Room, State
 from ._gateway import Delivery, Gateway, Link, refusal_headers
@@ -271,7 +271,7 @@ class Platform:
     async def _run(self) -> AsyncIterator[None]:
         world = self._world
         if not trio.lowlevel.in_trio_run():
-            from .._bridge import AsyncioHost
+            from .._bridge.host import AsyncioHost
 
             world.host = AsyncioHost()
         ready, scope = trio.Event(), trio.CancelScope()

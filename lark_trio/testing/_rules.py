@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import trio
 
-from .._json import Object, load_object
+from .._base.json import Object, load_object
 from .._net.server import Reply, Request
 from ._world import keep
 

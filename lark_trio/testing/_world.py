@@ -10,7 +10,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import trio
 
-from .._host import Host
+from .._base.host import Host
 
 T = TypeVar("T")
 P = ParamSpec("P")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
-from ._host import Host
+from .host import Host
 
 
 class State(str, enum.Enum):

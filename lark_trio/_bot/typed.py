@@ -11,10 +11,10 @@ from typing import Any, cast
 from .._api import messages
 from .._api.attachments import Attachment
 from .._api.client import SentMessage, Stream
+from .._base.json import Object, as_list, as_object, as_text, load_object
 from .._content import reading
 from .._content.writing import Content, Mention
-from .._json import Object, as_list, as_object, as_text, load_object
-from .base import Event, Wanted, moment
+from .event import Event, Wanted, moment
 
 MESSAGE = "im.message.receive_v1"
 CARD_ACTION = "card.action.trigger"

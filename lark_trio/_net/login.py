@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 import trio
 
-from ._errors import ConfigError, LarkError, LoginError, NetworkError
-from ._host import Host
-from ._settings import USER_AGENT, Assertion, Settings, parse_domain
+from .._base.errors import ConfigError, LarkError, LoginError, NetworkError
+from .._base.host import Host
+from .._base.settings import USER_AGENT, Assertion, Settings, parse_domain
 
 EMPTY_ASSERTION = 7101
 

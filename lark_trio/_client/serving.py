@@ -8,20 +8,20 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 
 import trio
 
-from ._api.transport import Transport
-from ._dispatch.dispatcher import Dispatcher
-from ._errors import LarkError
-from ._events.base import Context
-from ._inbox.base import Inbox
-from ._inbox.durable import DurableInbox
-from ._inbox.memory import MemoryInbox
-from ._inbox.urls import MEMORY, store_for
-from ._link.reconnect import Link
-from ._routing import Router
-from ._settings import Settings
-from ._stats import Counters
-from ._status import Board, State
-from ._tasks import Uninterrupted, bare_errors, in_thread, open_nursery
+from .._api.transport import Transport
+from .._base.errors import LarkError
+from .._base.settings import Settings
+from .._base.stats import Counters
+from .._base.status import Board, State
+from .._base.tasks import Uninterrupted, bare_errors, in_thread, open_nursery
+from .._bot.event import Context
+from .._bot.handling import Router
+from .._dispatch.dispatcher import Dispatcher
+from .._inbox.base import Inbox
+from .._inbox.durable import DurableInbox
+from .._inbox.memory import MemoryInbox
+from .._inbox.urls import MEMORY, store_for
+from .._sources.link.reconnect import Link
 
 log = logging.getLogger("lark_trio")
 

@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ._events.base import Event, encode_result
-from .filters import Filter
+from ..filters import Filter
+from .event import Event, encode_result
 
 log = logging.getLogger("lark_trio.handlers")
 

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import msgspec
 
 from .._api.client import Api
-from .._host import Host
-from .._json import Object, as_object, load_object
+from .._base.host import Host
+from .._base.json import Object, as_object, load_object
 
 #: Types whose answer rides on the ack. The platform never sends one again.
 CALLBACKS = frozenset({"card.action.trigger", "url.preview.get"})

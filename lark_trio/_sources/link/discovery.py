@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import trio
 
-from .._errors import NetworkError
-from .._host import Host
-from .._json import Object, dump
-from .._login import fetch_assertion, json_headers
-from .._net.dial import Dialer
-from .._net.http import Http
-from .._settings import Settings
-from .._wire.endpoint import DISCOVERY_PATH, Endpoint, parse_discovery, parse_endpoint
+from ..._base.errors import NetworkError
+from ..._base.host import Host
+from ..._base.json import Object, dump
+from ..._base.settings import Settings
+from ..._net.dial import Dialer
+from ..._net.http import Http
+from ..._net.login import fetch_assertion, json_headers
+from ..._wire.endpoint import DISCOVERY_PATH, Endpoint, parse_discovery, parse_endpoint
 
 
 async def discover(settings: Settings, host: Host, timeout: float) -> tuple[Endpoint, Object]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import uuid
 
-from .._json import as_text, load_object
+from .._base.json import as_text, load_object
 from . import typed
-from .base import CALLBACKS, Context, Event, body_of
+from .event import CALLBACKS, Context, Event, body_of
 
 _CLASSES: dict[str, type[Event]] = {
     typed.MESSAGE: typed.Message,

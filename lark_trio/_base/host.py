@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import trio
 
-from ._tasks import open_nursery
+from .tasks import open_nursery
 
 T = TypeVar("T")
 

@@ -11,17 +11,12 @@ from typing import Any, TypeVar
 
 import trio
 
-from ._api.client import Api
-from ._api.transport import Transport
-from ._engine import Parts, Run
-from ._env import read_credentials
-from ._errors import ConfigError
-from ._events.base import Context
-from ._host import Host
-from ._inbox.urls import parse_inbox
-from ._net.proxy import parse_proxy
-from ._registry import Registry, check_async
-from ._settings import (
+from .._api.client import Api
+from .._api.transport import Transport
+from .._base.env import read_credentials
+from .._base.errors import ConfigError
+from .._base.host import Host
+from .._base.settings import (
     AssertionProvider,
     Limits,
     Settings,
@@ -30,8 +25,13 @@ from ._settings import (
     parse_domain,
     parse_headers,
 )
-from ._stats import Stats
-from ._status import Changes, State, Status
+from .._base.stats import Stats
+from .._base.status import Changes, State, Status
+from .._bot.event import Context
+from .._bot.router import Registry, check_async
+from .._inbox.urls import parse_inbox
+from .._net.proxy import parse_proxy
+from .serving import Parts, Run
 
 Self = TypeVar("Self", bound="BaseClient")
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from ._errors import ConfigError, LoginError
-from ._version import __version__
+from .errors import ConfigError, LoginError
+from .version import __version__
 
 FEISHU = "https://open.feishu.cn"
 LARK = "https://open.larksuite.com"

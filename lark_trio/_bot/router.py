@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, TypeVar
 
-from ._events import typed
-from ._events.parsing import KNOWN_TYPES
-from ._routing import ANY, Route, Router, log
-from .filters import Filter
+from . import typed
+from ..filters import Filter
+from .handling import ANY, Route, Router, log
+from .parsing import KNOWN_TYPES
 
 Fn = TypeVar("Fn", bound=Callable[..., Awaitable[Any]])
 Hook = TypeVar("Hook", bound=Callable[..., AsyncIterator[Any] | AbstractAsyncContextManager[Any]])

@@ -12,17 +12,17 @@ import trio
 from trio_websocket import ConnectionClosed, WebSocketConnection, wrap_client_stream
 from wsproto.utilities import ProtocolError
 
-from .._errors import LarkError, NetworkError, quoted
-from .._json import load_object
-from .._net.dial import Dialer, close
-from .._net.lean import LeanStream
-from .._settings import MIB, USER_AGENT, Settings
-from .._status import Board
-from .._tasks import Uninterrupted, leaves, open_nursery
-from .._wire import frames
-from .._wire.endpoint import Endpoint, handshake_refusal
-from .._wire.fragments import Reassembler, TooLarge
-from .._wire.timing import Liveness, Schedule, Send
+from ..._base.errors import LarkError, NetworkError, quoted
+from ..._base.json import load_object
+from ..._base.settings import MIB, USER_AGENT, Settings
+from ..._base.status import Board
+from ..._base.tasks import Uninterrupted, leaves, open_nursery
+from ..._net.dial import Dialer, close
+from ..._net.lean import LeanStream
+from ..._wire import frames
+from ..._wire.endpoint import Endpoint, handshake_refusal
+from ..._wire.fragments import Reassembler, TooLarge
+from ..._wire.timing import Liveness, Schedule, Send
 from .pipe import Pipe
 
 log = logging.getLogger("lark_trio.link")

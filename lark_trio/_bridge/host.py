@@ -16,7 +16,7 @@ from typing import Any, TypeVar, cast
 
 import trio
 
-from ._host import Host
+from .._base.host import Host
 
 T = TypeVar("T")
 

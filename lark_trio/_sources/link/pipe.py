@@ -8,8 +8,8 @@ from typing import NoReturn
 
 import trio
 
-from .._errors import NetworkError
-from .._wire.timing import Liveness
+from ..._base.errors import NetworkError
+from ..._wire.timing import Liveness
 
 CHUNK = 1 << 16
 MAX_HEAD = 1 << 16

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ._errors import ConfigError
-from ._settings import parse_domain
+from .errors import ConfigError
+from .settings import parse_domain
 
 VARIABLES = {"app_id": "LARK_APP_ID", "app_secret": "LARK_APP_SECRET", "domain": "LARK_DOMAIN"}
 

@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import trio
 
-from .._errors import GaveUpError, LarkError, NetworkError, TooManyConnectionsError
-from .._host import Host
-from .._settings import Settings
-from .._stats import Counters
-from .._status import Board, State
-from .._wire.timing import STABLE, Schedule
+from ..._base.errors import GaveUpError, LarkError, NetworkError, TooManyConnectionsError
+from ..._base.host import Host
+from ..._base.settings import Settings
+from ..._base.stats import Counters
+from ..._base.status import Board, State
+from ..._wire.timing import STABLE, Schedule
 from .connection import Connection, Sink
 from .discovery import discover
 

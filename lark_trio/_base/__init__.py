@@ -1,0 +1,1 @@
+"""What every other package stands on: errors, settings, status, counters and small helpers."""

@@ -1,0 +1,1 @@
+"""What a bot's code sees: routers, events, and the way from an event to its handler."""

@@ -1,0 +1,1 @@
+"""The wiring: a client's parts, and one `serve` of them."""

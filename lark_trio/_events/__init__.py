@@ -1,1 +1,0 @@
-"""Events as handlers see them."""
