@@ -6,6 +6,7 @@ from ._api.client import Api, SentMessage, Stream
 from ._base.errors import (
     ApiError,
     ConfigError,
+    DoNotRetry,
     GaveUpError,
     InboxError,
     LarkError,
@@ -19,6 +20,7 @@ from ._base.stats import Stats
 from ._base.status import State, Status
 from ._base.version import __version__
 from ._bot.event import Event
+from ._bot.router import Router
 from ._bot.typed import CardAction, Membership, MenuClick, Message, Reaction, User
 from ._client.client import Client
 from ._content.writing import File, Image, Markdown, Mention
@@ -31,6 +33,7 @@ __all__ = [
     "CardAction",
     "Client",
     "ConfigError",
+    "DoNotRetry",
     "Event",
     "File",
     "GaveUpError",
@@ -46,6 +49,7 @@ __all__ = [
     "Message",
     "NetworkError",
     "Reaction",
+    "Router",
     "SentMessage",
     "State",
     "Stats",

@@ -1,16 +1,13 @@
-"""Conditions on events. Combine them with ``&``, ``|`` and ``~``.
-
-A filter may be asked more than once about one event, so it should have no side effects.
-"""
+"""Conditions on events. Combine them with ``&``, ``|`` and ``~``."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
-from typing import Any, NoReturn
 
 from ._bot.event import Event
+from ._bot.filter import Filter
 from ._bot.typed import CardAction, MenuClick, Message
 
 __all__ = [
@@ -27,54 +24,6 @@ __all__ = [
     "sender",
     "value",
 ]
-
-_Predicate = Callable[[Any], object]
-
-
-class Filter:
-    """Any predicate on an event, plain or ``async``, made combinable."""
-
-    def __init__(self, predicate: _Predicate) -> None:
-        if not callable(predicate):
-            raise TypeError(
-                f"{predicate!r} is not a filter: use one from lark_trio.filters, such as "
-                'filters.command("help") or filters.pattern("hello"), or a function of the event'
-            )
-        if getattr(predicate, "__module__", "") == __name__ and (
-            getattr(predicate, "__name__", "") in __all__
-        ):
-            raise TypeError(f"filters.{predicate.__name__} needs its arguments: call it")
-        self._predicate = predicate
-
-    async def __call__(self, event: Event) -> bool:
-        verdict = self._predicate(event)
-        return bool(await verdict if isinstance(verdict, Awaitable) else verdict)
-
-    def __and__(self, other: _Predicate) -> Filter:
-        second = Filter(other)
-
-        async def both(event: Event) -> bool:
-            return await self(event) and await second(event)
-
-        return Filter(both)
-
-    def __or__(self, other: _Predicate) -> Filter:
-        return ~(~self & ~Filter(other))
-
-    def __rand__(self, other: _Predicate) -> Filter:
-        return Filter(other) & self
-
-    def __ror__(self, other: _Predicate) -> Filter:
-        return Filter(other) | self
-
-    def __invert__(self) -> Filter:
-        async def opposite(event: Event) -> bool:
-            return not await self(event)
-
-        return Filter(opposite)
-
-    def __bool__(self) -> NoReturn:
-        raise TypeError("combine filters with &, | and ~, not with `and`, `or` and `not`")
 
 
 def _on_message(predicate: Callable[[Message], object]) -> Filter:

@@ -57,7 +57,7 @@ async def answer(chat, text):
 
 
 def test_no_example_is_left_out():
-    source = (ROOT / "tests/test_docs.py").read_text()
+    source = "".join(path.read_text() for path in ROOT.glob("tests/test_*.py"))
     assert [name for name in EXAMPLES if f'"{name}"' not in source] == []
 
 

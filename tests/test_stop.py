@@ -134,7 +134,9 @@ async def test_nothing_is_left_behind(platform):
             await client.api.request("GET", "/bot/v3/info")
             await codes(await platform.push("sleep", {"s": 0}, fragments=2))
     await eventually(lambda: all(now <= then for now, then in zip(census(), before, strict=True)))
-    assert set(threading.enumerate()) <= threads
+    # Trio keeps a thread that has run a job, SQLite's for one, for ten idle seconds.
+    assert {thread.name.split()[0] for thread in set(threading.enumerate()) - threads} <= {"Trio"}
+    assert len(threading.enumerate()) <= len(threads) + 2
 
 
 async def test_many_clients_in_one_nursery_and_in_threads(platform):

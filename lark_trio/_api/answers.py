@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from .._base.errors import ApiError, quoted
+from .._base.errors import ApiError, LoginError, NetworkError, quoted
 from .._base.json import Object, as_list, as_object, as_text, load_object
 from .._net.http import Download, Response
 
@@ -14,9 +14,29 @@ CHAT_RATE_LIMITED = 230020
 QUOTA_SPENT = 99991403
 STILL_SENDING = 230049
 
+IP_NOT_ALLOWED = 99991401
+#: Refusals of the request itself, which will be the same in a minute: a bad parameter, a missing
+#: scope, a chat or message that is gone or out of reach, content that is refused, a spent quota.
+_FINAL = frozenset(
+    {QUOTA_SPENT, 99991672, 200750, 200860, 232009}
+    | {
+        230001,
+        230002,
+        230009,
+        230011,
+        230013,
+        230017,
+        230022,
+        230025,
+        230026,
+    }
+    | {230028, 230031, 230034, 230035, 230055, 230071, 230072, 230075, 230099, 230110}
+    | {231001, 231003, 231007, 234003, 234006, 234010, 234011, 234037, 234043}
+)
+
 _ADVICE = {
     QUOTA_SPENT: "the tenant's monthly API quota is spent, so waiting will not help",
-    99991401: "add this machine's address to the app's IP allow list",
+    IP_NOT_ALLOWED: "add this machine's address to the app's IP allow list",
     99991672: "grant the permission in the developer console and publish a new version",
     230002: "add the bot to the chat",
     230013: "add the user to the app's availability range",
@@ -77,6 +97,20 @@ def rate_limit_wait(error: ApiError, headers: dict[str, str]) -> float | None:
 def may_pass(error: ApiError) -> bool:
     """Whether this is a fault of the moment, after which the request may or may not have run."""
     return error.status >= 500 or error.code == STILL_SENDING
+
+
+def is_final(error: BaseException) -> bool:
+    """Whether no retry can mend this. A code that we do not know gets the benefit of the doubt."""
+    if not isinstance(error, ApiError) or error.status >= 500:
+        return False
+    return error.code in _FINAL and "cardid is invalid" not in error.msg  # a new card, for a moment
+
+
+def may_be_outage(error: BaseException) -> bool:
+    """Whether every call may be failing as this one did."""
+    if isinstance(error, ApiError):
+        return error.status >= 500 or error.code in (*INVALID_TOKEN, IP_NOT_ALLOWED)
+    return isinstance(error, NetworkError | LoginError)
 
 
 def data_of(body: Object) -> Object:

@@ -11,7 +11,6 @@ from pathlib import Path
 import trio
 
 from .._base.host import Host
-from .._base.tasks import in_thread
 from .._net.http import Download
 from . import files
 from .client import Api
@@ -81,14 +80,14 @@ class Attachment:
         try:
             subtype = download.headers.get("content-type", "").partition("image/")[2]
             name = self.name or self.key + (f".{subtype}" if subtype.isalpha() else "")
-            path, file = await in_thread(files.create, folder, name)
+            path, file = await trio.to_thread.run_sync(files.create, folder, name)
             try:
                 while chunk := await download.chunk():
-                    await in_thread(file.write, chunk)
-                await in_thread(file.close)
+                    await trio.to_thread.run_sync(file.write, chunk)
+                await trio.to_thread.run_sync(file.close)
             except BaseException:
                 with trio.CancelScope(shield=True):
-                    await in_thread(files.discard, path, file)
+                    await trio.to_thread.run_sync(files.discard, path, file)
                 raise
             return path
         finally:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import re
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -10,15 +11,20 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import trio
+
 from .._base.errors import ApiError
 from .._base.host import Host
 from .._base.json import Object, as_list, as_object, as_text
+from .._base.logs import log_failure
 from .._content.writing import Content, File, Image
 from . import files, messages
 from .messages import MESSAGE, Destination
 from .paths import fill, with_query
 from .streaming import Pump
 from .transport import Transport
+
+log = logging.getLogger("lark_trio.api")
 
 T = TypeVar("T")
 _TAKES_UUID = re.compile(r"/im/v1/messages(/[^/?]+/reply)?(\?.*)?")
@@ -178,9 +184,16 @@ class Api:
                 except Exception as error:
                     failure = error  # held back, so that the pump finishes with no hurry
                 await self._host.engine(pump.close)
-        finally:
+        # Trio raises its cancellation again at the next checkpoint. asyncio's must pass.
+        except (Exception, trio.Cancelled):
+            if failure is None:
+                raise
+        except BaseException:
             if failure is not None:
-                raise failure
+                log_failure(log, failure, "a stream's block failed, and was then cancelled")
+            raise
+        if failure is not None:
+            raise failure
 
 
 class _Pages:

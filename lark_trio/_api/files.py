@@ -9,9 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import trio
+
 from .._base.json import as_text
 from .._base.settings import MIB
-from .._base.tasks import in_thread
 from .._content.writing import File, Image
 from .transport import Transport
 
@@ -38,7 +39,7 @@ async def load(item: Image | File) -> tuple[bytes, str]:
     if isinstance(item.source, bytes | bytearray):
         data = bytes(item.source)
     else:
-        data = await in_thread(_read, item.source, limit)
+        data = await trio.to_thread.run_sync(_read, item.source, limit)
         name = name or os.path.basename(item.source)
     if not name:
         raise ValueError('a File made from bytes needs a name: File(data, name="report.pdf")')
@@ -61,7 +62,7 @@ async def upload(transport: Transport, kind: str, data: bytes, name: str) -> str
     if kind == "file":
         file_type = _FILE_TYPES.get(os.path.splitext(name)[1].lower(), "stream")
         fields = {"file_type": file_type, "file_name": name}
-    body, content_type = await in_thread(_multipart, fields, kind, name, data)
+    body, content_type = await trio.to_thread.run_sync(_multipart, fields, kind, name, data)
     headers = {"content-type": content_type}
     answer = await transport.send("POST", f"/im/v1/{kind}s", body, headers, safe=True)
     return as_text(answer.get(f"{kind}_key"))

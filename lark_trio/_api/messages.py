@@ -51,16 +51,16 @@ async def post(
 
     Each one's ``uuid`` comes from `seed` and what it says, so the platform drops a repeat.
     """
-    if isinstance(content, Image | File):
-        kind = "image" if isinstance(content, Image) else "file"
-        data, name = await files.load(content)
-        key = await files.upload(transport, kind, data, name)
-        # Every upload gets a new key, so the bytes tell a repeat.
-        parts = [(Part(kind, dump({f"{kind}_key": key})), name.encode() + data)]
-    else:
-        parts = [(part, part.content.encode()) for part in render(content)]
     sent = []
-    async with transport.chat_lock(destination.line):
+    async with transport.chat_lock(destination.line):  # first, so that no text overtakes an upload
+        if isinstance(content, Image | File):
+            kind = "image" if isinstance(content, Image) else "file"
+            data, name = await files.load(content)
+            key = await files.upload(transport, kind, data, name)
+            # Every upload gets a new key, so the bytes tell a repeat.
+            parts = [(Part(kind, dump({f"{kind}_key": key})), name.encode() + data)]
+        else:
+            parts = [(part, part.content.encode()) for part in render(content)]
         for index, (part, identity) in enumerate(parts):
             digest = hashlib.sha256(f"{seed}\0{destination.line}\0{index}\0".encode() + identity)
             body = {"msg_type": part.kind, "content": part.content, "uuid": digest.hexdigest()[:40]}

@@ -61,11 +61,14 @@ class Pump:
         self._card: _Card | None = None
         self._cards_fail = False
         self._closed = False
+        self._failure: Exception | None = None
         self._dirty = False
         self._changed = trio.lowlevel.ParkingLot()
         self._count = 0
 
     async def write(self, chunk: str) -> None:
+        if self._failure is not None:
+            raise self._failure
         if self._closed:
             raise RuntimeError("this stream has ended: write inside its `async with` block")
         self._text += chunk
@@ -89,6 +92,9 @@ class Pump:
                     await self._flow()
                 except LarkError as error:
                     log.error("could not finish a cancelled stream: %s", error)
+            raise
+        except Exception as error:
+            self._failure = error
             raise
         finally:
             await self.close()

@@ -91,9 +91,14 @@ class Transport:
         #: The bot's own ``open_id``, ``app_name`` and so on, once fetched.
         self.bot: Object | None = None
 
-    def forget(self) -> None:
-        """For when the credentials have changed."""
+    def redirect(self, settings: Settings) -> None:
+        """For when the domain or the credentials have changed."""
+        self._settings = settings
         self._token = self.bot = None
+
+    @property
+    def is_logged_in(self) -> bool:
+        return self._token is not None and self._token.age() < self._token.lifetime
 
     @property
     def _session(self) -> _Session:
@@ -165,6 +170,23 @@ class Transport:
 
         await self._session.identity.fetch(lambda: self.bot is None, fetch)
         return self.bot or {}
+
+    async def is_reachable(self) -> bool:
+        """Whether the API takes our token. It asks once, so that the answer is for this moment."""
+        try:
+            token = await self.token()
+        except LarkError:
+            return False
+        headers = json_headers(self._settings) | {"authorization": f"Bearer {token}"}
+        url, timeout = self._url("/bot/v3/info"), self._settings.timing.connect_timeout
+        try:
+            response = await self._session.http.request("GET", url, headers, None, timeout)
+            answers.body_of(response, "a probe", [token])
+        except LarkError as error:
+            if error.code in answers.INVALID_TOKEN:
+                self._token = None
+            return not answers.may_be_outage(error)
+        return True
 
     def _url(self, path: str) -> str:
         return f"{self._settings.domain}/open-apis{path}"

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+MAX_DESCRIPTION = 2000
+
 
 class LarkError(Exception):
     """Base of every error of ours. ``code`` is the platform's code, when it gave one."""
@@ -65,10 +67,21 @@ class ApiError(LarkError):
         self.scopes = tuple(scopes)
 
 
+class DoNotRetry(Exception):
+    """Raise it in a handler, filter or middleware to end an event for good.
+
+    A durable inbox sets the event aside as dead. Otherwise it is answered 200.
+    """
+
+
 def describe(error: BaseException) -> str:
-    """An exception in one line, for a status or a stored record."""
-    text = " ".join(str(error).split())
-    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+    """An exception in one printable line, for a status or a stored record."""
+    try:
+        words = str(error)[:MAX_DESCRIPTION]
+    except Exception:
+        words = "(it cannot be shown)"
+    text = f"{type(error).__name__}: {words}" if words.strip() else type(error).__name__
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in " ".join(text.split()))
 
 
 def quoted(text: object, secrets: Iterable[str] = ()) -> str:

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import trio
 
 from .tasks import open_nursery
 
+
+class Parcel(Protocol):
+    def settle(self, received: bool, /) -> None:
+        """Called once, on Trio, with whether it has reached the code that asked for it."""
+
+
 T = TypeVar("T")
+P = TypeVar("P", bound=Parcel)
 
 
 class Host:
@@ -23,6 +30,12 @@ class Host:
     def engine(self, fn: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
         """From user code: run Trio code."""
         return fn(*args)
+
+    async def fetch(self, fn: Callable[..., Awaitable[P]], *args: Any) -> P:
+        """Like `engine`, for a result that must not be lost to the caller's cancellation."""
+        parcel = await fn(*args)
+        parcel.settle(True)
+        return parcel
 
     def held(self) -> AbstractAsyncContextManager[object]:
         """From user code: keep the engine's Trio run alive between calls."""

@@ -8,6 +8,7 @@ import re
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -116,16 +117,15 @@ class Assertion:
 AssertionProvider = Callable[[str], Awaitable["str | Assertion"]]
 
 
-@dataclass(repr=False, kw_only=True)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Settings:
-    """One client's settings. The adapters and the embedded platform change them before serving."""
+    """One client's settings."""
 
     app_id: str
     app_secret: str
     domain: str
     assertion: AssertionProvider | None
-    headers: dict[str, str]
-    handshake_headers: dict[str, str]
+    headers: Mapping[str, str]
     proxy: str | None
     trust_env: bool
     ssl_context: ssl.SSLContext | None
@@ -133,11 +133,6 @@ class Settings:
     inbox: str | None
     limits: Limits
     timing: Timing
-    #: Checks or rewrites the gateway's URL after each discovery.
-    gateway_url: Callable[[str], str] = str
-    #: Asked after each failure; if false, the failure ends `serve`.
-    may_reconnect: Callable[[], bool] = lambda: True
-    answer_card_frames: bool = True
 
     def require_credentials(self) -> None:
         if not self.app_id or not (self.app_secret or self.assertion):
@@ -183,7 +178,7 @@ def parse_domain(typed: Any) -> str:
     return f"{url.scheme}://{authority}{url.path.rstrip('/').removesuffix('/open-apis')}"
 
 
-def parse_headers(headers: Mapping[str, str] | None) -> dict[str, str]:
+def parse_headers(headers: Mapping[str, str] | None) -> Mapping[str, str]:
     """Extra headers by lower-case name. A value may be a secret, so no error shows one."""
     checked = {}
     for name, value in (headers or {}).items():
@@ -194,4 +189,4 @@ def parse_headers(headers: Mapping[str, str] | None) -> dict[str, str]:
         if not isinstance(value, str) or not re.fullmatch(r"[ -~\t]*", value.strip()):
             raise ConfigError(f"the header {name} needs a value of printable ASCII on one line")
         checked[name.lower()] = value.strip()
-    return checked
+    return MappingProxyType(checked)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
+from .errors import LarkError
 from .host import Host
 
 
@@ -46,6 +47,8 @@ class Board:
         self.last_error: Exception | None = None
         self.last_pong: float | None = None
         self.last_event: float | None = None
+        #: What the last `serve` raised, if it did.
+        self.ended_with: Exception | None = None
         #: Called on the engine's thread after each change.
         self.listeners: list[Callable[[], None]] = []
         self._lock = threading.Lock()
@@ -58,6 +61,8 @@ class Board:
 
     def change(self, state: State, error: Exception | None = None) -> None:
         self.last_error = error or self.last_error
+        if state is State.STOPPED:
+            self.ended_with = error
         if state is self.state:
             return
         with self._lock:
@@ -101,3 +106,17 @@ class Changes:
                 await wait()
             finally:
                 self._board.listeners.remove(ring)
+
+
+async def wait_for(board: Board, host: Host, wanted: State) -> Status:
+    """Raises if a `serve` fails first, or ends without having connected as `wanted`."""
+    changes = Changes(board, host)
+    status = await anext(changes)
+    while status.state is not wanted:
+        status = await anext(changes)
+        if status.state is State.STOPPED and wanted is not State.STOPPED:
+            if board.ended_with is not None:
+                raise board.ended_with
+            if wanted is State.CONNECTED:
+                raise LarkError("the client was stopped before it had connected")
+    return status

@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Generic, NoReturn, TypeVar
+from contextlib import asynccontextmanager, contextmanager
 
-import outcome
 import trio
 
 if sys.version_info < (3, 11):
     from exceptiongroup import BaseExceptionGroup
-
-T = TypeVar("T")
 
 
 def leaves(error: BaseException) -> list[BaseException]:
@@ -22,6 +17,17 @@ def leaves(error: BaseException) -> list[BaseException]:
     if isinstance(error, BaseExceptionGroup):
         return [leaf for inner in error.exceptions for leaf in leaves(inner)]
     return [error]
+
+
+def causes(error: BaseException) -> list[BaseException]:
+    """`error`, and all that is inside it or led to it."""
+    found = [error]
+    for known in found:  # it grows
+        inside = known.exceptions if isinstance(known, BaseExceptionGroup) else ()
+        for other in (*inside, known.__cause__, known.__context__):
+            if other is not None and len(found) < 100 and not any(other is e for e in found):
+                found.append(other)
+    return found
 
 
 def lone(error: BaseException) -> BaseException:
@@ -66,69 +72,3 @@ class Uninterrupted:
     @trio.lowlevel.enable_ki_protection
     async def _run(self, fn: Callable[..., Awaitable[object]], args: tuple[object, ...]) -> None:
         await fn(*args)
-
-
-async def in_thread(fn: Callable[..., T], *args: object, abandon: bool = False) -> T:
-    """Run blocking work in a thread that ends with it. Only with `abandon` can it be cancelled.
-
-    Trio's pool would make us queue behind handlers' threads, and its idle ones outlive `serve`.
-    """
-    await trio.lowlevel.checkpoint_if_cancelled()
-    done, token = trio.Event(), trio.lowlevel.current_trio_token()
-    outcomes: list[outcome.Maybe[T]] = []
-
-    def work() -> None:
-        outcomes.append(outcome.capture(fn, *args))
-        with suppress(trio.RunFinishedError):
-            token.run_sync_soon(done.set)
-
-    thread = threading.Thread(target=work, name="lark-trio worker", daemon=True)
-    thread.start()
-    with trio.CancelScope(shield=not abandon):
-        await done.wait()
-    thread.join()  # it has only to return
-    return outcomes.pop().unwrap()
-
-
-class Deadlines(Generic[T]):
-    """Items that fall due a fixed time after they were added.
-
-    They fall due in the order of adding, so one task serves them all, and an item that is
-    discarded in time costs no timer.
-    """
-
-    def __init__(self, delay: float, on_due: Callable[[T], object]) -> None:
-        self._delay = delay
-        self._on_due = on_due
-        self._added: dict[T, float] = {}
-        self._asleep: trio.Event | None = None
-
-    def __len__(self) -> int:
-        return len(self._added)
-
-    def add(self, item: T, now: float) -> None:
-        self._added[item] = now
-        if self._asleep is not None:
-            self._asleep.set()
-            self._asleep = None
-
-    def discard(self, item: T) -> None:
-        self._added.pop(item, None)
-
-    async def run(self) -> NoReturn:
-        while True:
-            if not self._added:
-                self._asleep = trio.Event()
-                await self._asleep.wait()
-            now = trio.current_time()
-            oldest = next(iter(self._added.values()), now)
-            await trio.sleep_until(max(oldest + self._delay, now + 0.01))
-            limit = trio.current_time() - self._delay
-            due = []
-            for item, added in self._added.items():
-                if added > limit:
-                    break
-                due.append(item)
-            for item in due:
-                self._on_due(item)
-                self._added.pop(item, None)

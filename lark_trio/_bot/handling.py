@@ -1,135 +1,210 @@
-"""Which handler gets an event, and running it inside the middleware, on the user's loop."""
+"""From an event to its handler: which line it waits in, which route takes it, and the call."""
 
 from __future__ import annotations
 
+import enum
 import functools
-import logging
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Any
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from ..filters import Filter
-from .event import Event, encode_result
-
-log = logging.getLogger("lark_trio.handlers")
-
-ANY = "*"
-Handler = Callable[..., Awaitable[Any]]
+from .._wire.envelope import CARD_ACTION, MESSAGE, Envelope
+from .context import Context
+from .event import Event
+from .routes import Function, Handler, Order, Plan, Route, Scope
+from .typed import Message, make_event
 
 
-@dataclass(frozen=True)
-class Route:
-    handler: Handler
-    filters: tuple[Filter, ...]
-    #: Under `on_message`: whether it waits in its chat's line. Otherwise None.
-    ordered: bool | None
+class Priority(enum.IntEnum):
+    """Of the events whose turn has come, the lowest gets the next free slot."""
 
-    async def accepts(self, event: Event) -> bool:
-        for condition in self.filters:
-            if not await condition(event):
-                return False
-        return True
+    #: Somebody is waiting for it, so nothing holds it back.
+    PROMPT = 0
+    URGENT = 1
+    NORMAL = 2
 
 
-class Plan:
-    """The routes that an event of one type may take, in order."""
+class Place(NamedTuple):
+    """Where an event waits for its turn."""
 
-    def __init__(self, routes: list[Route]) -> None:
-        self.routes = routes
-        #: The first route, if it takes everything.
-        self.certain = routes[0] if routes and not routes[0].filters else None
-        self.ordered = any(route.ordered for route in routes)
-        self.unordered = [route for route in routes if route.ordered is False]
+    #: Events with the same line run one at a time. An empty one waits for nothing but a slot.
+    line: str = ""
+    priority: Priority = Priority.NORMAL
+    #: Whether a conversation may take it from there.
+    awaitable: bool = False
+    #: Whether messages of several chats can be in that line.
+    spans_chats: bool = False
+    #: The handler that takes it in a batch, if one does.
+    batched_by: Handler | None = None
 
 
-class Router:
-    #: Whether callbacks may overtake other events, and what one with no result is answered.
-    callbacks_first = True
+class Handlers:
+    """A client's handlers, as the engine sees them. These methods run no user code."""
+
+    #: What a callback with no result is answered.
     empty_result = b"{}"
 
-    def __init__(self) -> None:
-        self.middleware: list[Handler] = []
-        self.error_hooks: list[Handler] = []
-        self._routes: dict[str, list[Route]] = {ANY: []}
-        self._plans = {ANY: Plan([])}
+    def __init__(self, root: Scope) -> None:
+        self._root = root
 
-    def add(self, types: tuple[str, ...], route: Route) -> None:
-        for kind in types:
-            for earlier in self._routes.get(kind, ()):
-                if not earlier.filters:
-                    first, second = _name(earlier.handler), _name(route.handler)
-                    raise ValueError(
-                        f"{second} can never run: {first} takes every {kind!r} event, and only "
-                        f"the first match runs. Give {first} a filter, move it last, or merge them"
-                    )
-        for kind in types:
-            self._routes.setdefault(kind, []).append(route)
-        rest = self._routes[ANY]
-        self._plans = {
-            kind: Plan(routes + ([] if kind == ANY else rest))
-            for kind, routes in self._routes.items()
-        }
-
-    def plan(self, kind: str) -> Plan:
-        plans = self._plans
-        return plans.get(kind) or plans[ANY]
-
-    def has_handler(self, kind: str) -> bool:
-        return bool(self._routes.get(kind) or self._routes[ANY])
-
-    #: Whether `run` may find a use for a type. A router that learns that only by running differs.
-    takes = has_handler
+    def takes(self, kind: str) -> bool:
+        """Whether a handler may want events of this type."""
+        return bool(self._root.plan(kind).routes)
 
     def advice(self, kind: str) -> str:
-        """How to handle a type that nothing handles."""
-        return f"add @client.on({kind!r}) over an `async def handler(event)`"
+        """How to handle a type that nothing handles. Empty if something does."""
+        fix = f"add @client.on({kind!r}) over an `async def handler(event)`"
+        return "" if self.takes(kind) else fix
 
-    async def run(self, event: Event) -> bytes | None:
-        """The encoded result, or None if no handler matches."""
-        plan = self.plan(event.type)
-        route = plan.certain
-        if route is None or event._has_mentions:
-            route = await self._match(plan, event)
-            if route is None:
-                return None
-        if not self.middleware:
-            return encode_result(await route.handler(event))
-        call = functools.partial(route.handler, event)
-        for layer in reversed(self.middleware):
-            call = functools.partial(layer, event, call)
-        return encode_result(await call())
+    def place(self, event: Envelope) -> Place | None:
+        """None if it takes the user's code to tell: see `Handling.sort`."""
+        if event.is_callback:
+            return Place("", Priority.PROMPT, event.type == CARD_ACTION)
+        plan = self._root.plan(event.type)
+        if not plan.special:
+            return _place(event, plan.usual)
+        if plan.certain and not callable(plan.certain.handler.order):
+            return _place(event, plan.certain.handler.order, plan.certain)
+        return None
 
-    async def skips_line(self, event: Event) -> bool:
-        """Whether the handler that would get this message is marked unordered."""
-        plan = self.plan(event.type)
-        if _needs_identity(event):
-            await event._context.api.bot()
-        for candidate in plan.unordered:
-            if await candidate.accepts(event):
-                route = await self._match(plan, event)
-                return route is not None and route.ordered is False
-        return False
+    def handling(self, event: Envelope, context: Context) -> Handling:
+        return Handling(make_event(event, context), self._root.plan(event.type), (self._root,))
 
-    async def report(self, event: Event, error: Exception) -> None:
-        for hook in self.error_hooks:
-            try:
-                await hook(event, error)
-            except Exception:
-                log.exception("the error hook %s failed on event %r", _name(hook), event.id)
 
-    async def _match(self, plan: Plan, event: Event) -> Route | None:
-        for route in plan.routes:
-            if (route.filters or route.ordered is not None) and _needs_identity(event):
-                await event._context.api.bot()
-            if not route.filters or await route.accepts(event):
+def _place(event: Envelope, order: Order, route: Route | None = None, key: str = "") -> Place:
+    batched_by = route.handler if route and route.handler.batch else None
+    if order is None:
+        return Place(awaitable=event.type == MESSAGE)
+    if order is False:  # such as a /stop command, which a conversation must not swallow
+        return Place("", Priority.URGENT, awaitable=not (route and route.gates))
+    if order == "thread":
+        key = event.thread_id
+    elif order == "user":
+        key = event.actor
+    spans_chats = order not in ("chat", "thread")
+    return Place(key or event.chat_id, Priority.NORMAL, True, spans_chats, batched_by)
+
+
+class Handling:
+    """One run's way through filters and middleware. Its coroutines run on the user's loop."""
+
+    def __init__(self, event: Event, plan: Plan, scopes: tuple[Scope, ...]) -> None:
+        self.event = event
+        #: Whether the middleware let it through to the handler.
+        self.reached = False
+        self._plan = plan
+        #: The routers whose code is being run, for their error hooks.
+        self._scopes = self._outermost = scopes
+        #: For each gate tested so far, whether it opened and the pattern's match that it left.
+        self._verdicts: dict[Scope | Handler, tuple[bool, re.Match[str] | None]] = {}
+        self._sort_failure: BaseException | None = None
+
+    @classmethod
+    def of_wait(cls, event: Envelope, context: Context, route: Route) -> Handling:
+        return cls(make_event(event, context), Plan([route]), route.scopes)
+
+    @property
+    def error_hooks(self) -> list[Function]:
+        """Those that cover the code that has just failed, innermost router first."""
+        return [hook for scope in reversed(self._scopes) for hook in scope.error_hooks]
+
+    def again(self) -> Handling:
+        """For the next run, with an event that no run has touched.
+
+        Filters are tested anew, except that a batch stays with the handler that it was made for.
+        """
+        envelope, context = self.event._envelope, self.event._context
+        envelope.shrink()
+        fresh = Handling(make_event(envelope, context), self._plan, self._outermost)
+        if any(route.handler.batch and self._has_accepted(route) for route in self._plan.special):
+            fresh._verdicts = self._verdicts
+        return fresh
+
+    async def sort(self) -> Place:
+        """Find a message's line, testing no filter that makes no difference to that."""
+        envelope = self.event._envelope
+        for candidate in self._plan.special:
+            if await self._accepts(candidate) and (route := await self._match()):
+                order = route.handler.order
+                key = order(self.event) if callable(order) else None
+                name = "" if key is None else key if type(key) is str else repr(key)
+                return _place(envelope, order, route, name)
+        return _place(envelope, self._plan.usual)
+
+    def unsorted(self, error: BaseException) -> Place:
+        """The place of a message whose `sort` failed. At its turn there, `run` raises `error`."""
+        self._sort_failure = error
+        return _place(self.event._envelope, self._plan.usual or "chat")
+
+    async def run(self, earlier: Sequence[Event] = ()) -> bytes | None:
+        """The encoded result, or None if no handler matches. `earlier` is the rest of a batch."""
+        if self._sort_failure is not None:
+            raise self._sort_failure
+        event, route = self.event, await self._match()
+        if route is None:
+            return None
+        if earlier and isinstance(event, Message):
+            event.batch = (*(e for e in earlier if isinstance(e, Message)), event)
+            for message in earlier:
+                await _identify(message)
+        for each in (*earlier, event):
+            each._scopes, each._passed = route.scopes, route.middleware
+        return event._encode(await self._call(route, 0))
+
+    async def _call(self, route: Route, depth: int) -> Any:
+        """The middleware from `depth` on, and the handler inside it."""
+        event, outside = self.event, self.event._passed
+        event._passed = route.middleware[:depth]  # what the answer to a wait from here must pass
+        try:
+            if depth < len(route.middleware):
+                call_next = functools.partial(self._call, route, depth + 1)
+                return await route.middleware[depth](event, call_next)
+            self.reached = True
+            return await route.handler.function(event)
+        finally:
+            event._passed = outside
+
+    async def _match(self) -> Route | None:
+        for route in self._plan.routes:
+            if await self._accepts(route):
                 return route
         return None
 
+    def _has_accepted(self, route: Route) -> bool:
+        return all(self._verdicts.get(gate, (False, None))[0] for gate in route.gates)
 
-def _needs_identity(event: Event) -> bool:
+    async def _accepts(self, route: Route) -> bool:
+        """Tests each gate once, however many routes lead through it and however often asked."""
+        event, match = self.event, None
+        self._scopes = route.scopes
+        if event._envelope.has_mentions and (route.gates or route.handler.order is not None):
+            await _identify(event)
+        for gate in route.gates:
+            if gate not in self._verdicts:
+                inside = route.scopes.index(gate) + 1 if isinstance(gate, Scope) else None
+                self._scopes = route.scopes[:inside]
+                self._verdicts[gate] = await self._test(gate, match)
+            opened, match = self._verdicts[gate]
+            if not opened:
+                return False
+        self._scopes = route.scopes
+        if isinstance(event, Message):
+            event.match = match
+        return True
+
+    async def _test(
+        self, gate: Scope | Handler, match: re.Match[str] | None
+    ) -> tuple[bool, re.Match[str] | None]:
+        event = self.event
+        if isinstance(event, Message):
+            event.match = match
+        for condition in gate.filters:
+            if not await condition(event):
+                return False, None
+        return True, getattr(event, "match", None)
+
+
+async def _identify(event: Event) -> None:
     """A message with mentions cannot be read until the bot knows its own id."""
-    return event._has_mentions and event._context.api._transport.bot is None
-
-
-def _name(fn: object) -> str:
-    return str(getattr(fn, "__name__", type(fn).__name__))
+    if event._envelope.has_mentions and event._context.replies.bot is None:
+        await event._context.api.bot()

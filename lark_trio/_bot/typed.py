@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, cast
+from typing import Any
 
+from .. import cards
 from .._api import messages
 from .._api.attachments import Attachment
-from .._api.client import SentMessage, Stream
 from .._base.json import Object, as_list, as_object, as_text, load_object
 from .._content import reading
-from .._content.writing import Content, Mention
-from .event import Event, Wanted, moment
+from .._content.writing import Mention
+from .._wire.envelope import CALLBACKS, CARD_ACTION, MESSAGE, Envelope
+from .context import Context
+from .conversation import InChat, Replyable
+from .event import Event
 
-MESSAGE = "im.message.receive_v1"
-CARD_ACTION = "card.action.trigger"
 REACTIONS = ("im.message.reaction.created_v1", "im.message.reaction.deleted_v1")
 BOT_ADDED = "im.chat.member.bot.added_v1"
 BOT_REMOVED = "im.chat.member.bot.deleted_v1"
@@ -41,73 +42,8 @@ def _user(value: object) -> User:
     return User(*(as_text(ids.get(name)) for name in ("open_id", "union_id", "user_id")))
 
 
-class _Replyable(Event):
-    """An event with somewhere to reply to."""
-
-    def _destination(self, in_thread: bool) -> messages.Destination:
-        raise NotImplementedError
-
-    def _next_seed(self) -> str:
-        self._replies += 1
-        return f"{self._key}/{self._replies}"
-
-    async def reply(self, content: Content, *, in_thread: bool = False) -> SentMessage:
-        """Reply. If the handler runs again within an hour, the same reply is not repeated."""
-        destination = self._destination(in_thread)
-        return await self._context.api._post(destination, content, self._next_seed())
-
-    def stream(self, *, in_thread: bool = False) -> AbstractAsyncContextManager[Stream]:
-        """Reply with Markdown that grows as it is written."""
-        return self._context.api._stream(self._destination(in_thread), self._next_seed())
-
-
-class InChat(_Replyable):
-    """Something that a user did in a chat, which can start a conversation."""
-
-    @property
-    def chat_id(self) -> str:
-        return self._chat_id
-
-    @property
-    def message_id(self) -> str:
-        raise NotImplementedError
-
-    def _actor(self) -> str:
-        raise NotImplementedError
-
-    def _destination(self, in_thread: bool) -> messages.Destination:
-        return messages.to_message(self.message_id, in_thread, self._chat_id)
-
-    async def wait_for_message(self, *, timeout: float, anyone: bool = False) -> Message:
-        """This user's next message in this chat, which no ordered handler then gets.
-
-        Raises the built-in `TimeoutError` after `timeout` seconds.
-        """
-        return cast(Message, await self._wait(MESSAGE, (), timeout, anyone))
-
-    async def wait_for_click(
-        self, card: SentMessage | None = None, *, timeout: float, anyone: bool = False
-    ) -> CardAction:
-        """This user's next click on `card`, or on any card in this chat."""
-        cards = card.parts if card else ()
-        return cast(CardAction, await self._wait(CARD_ACTION, cards, timeout, anyone))
-
-    async def _wait(self, kind: str, cards: tuple[str, ...], timeout: float, anyone: bool) -> Event:
-        session = self._context.session
-        if session is None:
-            raise RuntimeError("the client has stopped, so there is nothing to wait for")
-        wanted = Wanted(
-            kind, "" if cards else self._chat_id, "" if anyone else self._actor(), cards
-        )
-        return await self._context.host.engine(session.wait_for, self, wanted, timeout)
-
-    def _is(self, wanted: Wanted) -> bool:
-        return (
-            self.type == wanted.type
-            and wanted.chat_id in ("", self._chat_id)
-            and wanted.open_id in ("", self._actor())
-            and (not wanted.card_ids or self.message_id in wanted.card_ids)
-        )
+def _is_card(result: Object) -> bool:
+    return "body" in result or "elements" in result or result.get("type") == "template"
 
 
 class Message(InChat):
@@ -117,14 +53,14 @@ class Message(InChat):
     match: re.Match[str] | None = None
     _text: str | None = None
 
-    def _locate(self, body: Object) -> None:
-        message = as_object(body.get("message"))
-        self._key = as_text(message.get("message_id")) or self._key
-        self._chat_id = as_text(message.get("chat_id"))
-        self._has_mentions = bool(message.get("mentions"))
+    def __init__(self, envelope: Envelope, context: Context) -> None:
+        super().__init__(envelope, context)
+        self._topic = envelope.thread_id
 
-    def _actor(self) -> str:
-        return self.sender.open_id
+    @functools.cached_property
+    def batch(self) -> tuple[Message, ...]:
+        """All the messages of this run, oldest first. Only this one, unless ``batch=`` is set."""
+        return (self,)
 
     @property
     def _message(self) -> Object:
@@ -149,7 +85,7 @@ class Message(InChat):
 
     @property
     def sent_at(self) -> datetime | None:
-        return moment(self._message.get("create_time"))
+        return self._envelope.sent_at
 
     @property
     def sender(self) -> User:
@@ -178,7 +114,7 @@ class Message(InChat):
         return found
 
     def _own_key(self, mentions: dict[str, Mention]) -> str | None:
-        own = (self._context.api._transport.bot or {}).get("open_id")
+        own = (self._context.replies.bot or {}).get("open_id")
         return next((key for key, who in mentions.items() if own and who.open_id == own), None)
 
     @property
@@ -231,16 +167,16 @@ class Message(InChat):
 class CardAction(InChat):
     """A click, a choice or a form sent from a card."""
 
-    def _locate(self, body: Object) -> None:
-        self._chat_id = as_text(as_object(body.get("context", body)).get("open_chat_id"))
-
-    def _actor(self) -> str:
-        return self.operator.open_id
+    def _encode(self, result: object) -> bytes:
+        """The platform ignores a bare card, except in the old callback that has no envelope."""
+        if isinstance(result, dict) and _is_card(result) and "open_message_id" not in self.data:
+            result = cards.response(result)
+        return super()._encode(result)
 
     @property
     def message_id(self) -> str:
         """The message that holds the card."""
-        return as_text(as_object(self.data.get("context", self.data)).get("open_message_id"))
+        return self._envelope.card_id
 
     @property
     def operator(self) -> User:
@@ -270,7 +206,7 @@ class CardAction(InChat):
         await self._context.api.request("POST", "/interactive/v1/card/update", json=body)
 
 
-class Reaction(_Replyable):
+class Reaction(Replyable):
     """An emoji added to a message, or taken off it."""
 
     @property
@@ -294,7 +230,7 @@ class Reaction(_Replyable):
         return messages.to_message(self.message_id, in_thread)
 
 
-class Membership(_Replyable):
+class Membership(Replyable):
     """The bot was added to a group, or removed from it. `reply` goes to the group."""
 
     @property
@@ -313,7 +249,7 @@ class Membership(_Replyable):
         return messages.to_receiver(self.chat_id, "chat_id")
 
 
-class MenuClick(_Replyable):
+class MenuClick(Replyable):
     """A click on the bot's menu. `reply` goes to the user."""
 
     @property
@@ -326,3 +262,25 @@ class MenuClick(_Replyable):
 
     def _destination(self, in_thread: bool) -> messages.Destination:
         return messages.to_receiver(self.operator.open_id, "open_id")
+
+
+_CLASSES: dict[str, type[Event]] = {
+    MESSAGE: Message,
+    CARD_ACTION: CardAction,
+    **dict.fromkeys(REACTIONS, Reaction),
+    BOT_ADDED: Membership,
+    BOT_REMOVED: Membership,
+    MENU: MenuClick,
+}
+KNOWN_TYPES = frozenset(_CLASSES).union(
+    CALLBACKS,
+    {
+        "im.message.recalled_v1",
+        "im.message.message_read_v1",
+        "im.chat.access_event.bot_p2p_chat_entered_v1",
+    },
+)
+
+
+def make_event(envelope: Envelope, context: Context) -> Event:
+    return _CLASSES.get(envelope.type, Event)(envelope, context)

@@ -14,8 +14,9 @@ from typing import Any
 import trio
 
 from .._base.errors import ConfigError, LarkError
-from .._base.tasks import in_thread, open_nursery
-from .._client.client import BaseClient, Client, being_loaded
+from .._base.tasks import open_nursery
+from .._client.client import BaseClient, Client
+from .._client.parts import being_loaded
 
 log = logging.getLogger("lark_trio")
 
@@ -100,7 +101,7 @@ async def _on_asyncio(serve: Callable[[Any], Any], clients: list[BaseClient]) ->
 
     async def run() -> None:
         with trio.CancelScope(shield=True):
-            await in_thread(asyncio.run, main())
+            await trio.to_thread.run_sync(asyncio.run, main())
         nursery.cancel_scope.cancel()
 
     async with open_nursery() as nursery:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import os
 import shlex
 import sys
@@ -13,8 +12,9 @@ from contextlib import aclosing, suppress
 import trio
 
 from .._base.env import VARIABLES
-from .._base.tasks import in_thread, open_nursery
+from .._base.tasks import open_nursery
 from .._client.client import BaseClient
+from .._client.parts import parts_of
 from ..testing import BotMessage, Chat, Platform
 from .bots import load, serve_all
 from .terminal import printable
@@ -76,7 +76,9 @@ def _view(message: BotMessage) -> _View:
 async def _lines() -> AsyncIterator[str]:
     """From the descriptor: a thread left waiting in `sys.stdin` would hold its lock at exit."""
     pending = b""
-    while chunk := await in_thread(os.read, sys.stdin.fileno(), 65536, abandon=True):
+    while chunk := await trio.to_thread.run_sync(
+        os.read, sys.stdin.fileno(), 65536, abandon_on_cancel=True
+    ):
         *lines, pending = (pending + chunk).split(b"\n")
         for line in lines:
             yield line.decode(sys.stdin.encoding, "replace").strip()
@@ -126,10 +128,8 @@ async def _converse(client: BaseClient, platform: Platform, chat: Chat, screen: 
                 await trio.sleep(0.1)
                 if not client.stats.running and not client.stats.queued:
                     break
-    if sys.stdin.isatty():  # nobody is left to wait for a conversation or an answer
-        settings = client._parts.settings
-        settings.timing = dataclasses.replace(settings.timing, grace_period=0.5)
-    client.stop()
+    # At a terminal, nobody is left to wait for a conversation or an answer.
+    parts_of(client).stop(grace=0.5 if sys.stdin.isatty() else None)
 
 
 async def _chat(client: BaseClient, group: bool) -> int:

@@ -13,8 +13,10 @@ from .._base.errors import ConfigError, LarkError, LoginError, NetworkError, Wro
 from .._base.host import Host
 from .._base.settings import Settings
 from .._client.client import Client
+from .._client.parts import parts_of
 from .._net.dial import Dialer, close, resolve
 from .._sources.link.discovery import discover
+from .._sources.link.options import LinkOptions
 from .._wire.endpoint import Endpoint
 from .bots import load
 from .terminal import printable
@@ -67,7 +69,7 @@ class _Checks:
 
     async def brand(self) -> str:
         timeout = self._settings.timing.connect_timeout
-        self._endpoint, _ = await discover(self._settings, Host(), timeout)
+        self._endpoint, _ = await discover(self._settings, LinkOptions(), Host(), timeout)
         return f"{self._settings.domain} offers this app a long connection"
 
     async def bot(self) -> str:
@@ -116,8 +118,9 @@ async def _doctor(settings: Settings) -> int:
 
 def main(args: argparse.Namespace) -> int:
     client = load(args.target) if args.target else Client.from_env()
-    if client._parts.settings.assertion and not isinstance(client, Client):
+    settings = parts_of(client).settings
+    if settings.assertion and not isinstance(client, Client):
         raise ConfigError(
             "doctor runs on Trio, so it cannot call an aio client's assertion provider"
         )
-    return trio.run(_doctor, client._parts.settings)
+    return trio.run(_doctor, settings)

@@ -12,7 +12,6 @@ from prometheus_client.registry import Collector
 
 from .._base.errors import ConfigError
 from .._base.status import State
-from .._base.tasks import in_thread
 from .._client.client import BaseClient
 from .._net.server import Reply, Request, serve_connection
 
@@ -59,7 +58,7 @@ async def serve_health(
     registry.register(_Bots(clients))
     ProcessCollector(registry=registry)
     visitors: list[trio.CancelScope] = []  # oldest first
-    collecting = trio.Lock()
+    collecting = trio.CapacityLimiter(1)  # not shared with handlers' threads
 
     async def respond(request: Request) -> Reply:
         states = [(client.app_id, client.status.state) for client in clients]
@@ -70,8 +69,8 @@ async def serve_health(
             ready = all(state is State.CONNECTED for _, state in states)
             return Reply(200 if ready else 503, listing, _TEXT)
         if request.path == "/metrics":
-            async with collecting:
-                return Reply(200, await in_thread(generate_latest, registry), _TEXT)
+            metrics = await trio.to_thread.run_sync(generate_latest, registry, limiter=collecting)
+            return Reply(200, metrics, _TEXT)
         return Reply(404, b"try /livez, /readyz or /metrics\n", _TEXT)
 
     async def handle(stream: trio.SocketStream) -> None:

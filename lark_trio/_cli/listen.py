@@ -10,7 +10,7 @@ import sys
 import trio
 
 from .._base.settings import Limits, Timing
-from .._base.tasks import in_thread, open_nursery
+from .._base.tasks import open_nursery
 from .._bot.event import Event
 from .._client.client import Client
 from .bots import stop_on_signal
@@ -31,7 +31,9 @@ async def _listen() -> None:
         created = event.created_at.isoformat() if event.created_at else None
         record = {"type": event.type, "id": event.id, "created_at": created, "data": event.data}
         try:
-            await in_thread(_write, f"{json_line(record)}\n".encode(), abandon=True)
+            await trio.to_thread.run_sync(
+                _write, f"{json_line(record)}\n".encode(), abandon_on_cancel=True
+            )
         except BrokenPipeError:
             # Cancelled, this event is answered 500 and comes again.
             nursery.cancel_scope.cancel()

@@ -10,6 +10,7 @@ import trio
 from .._base.errors import ConfigError
 from .._base.tasks import open_nursery
 from .._client.client import BaseClient
+from .._client.parts import parts_of
 from .._inbox.urls import parse_inbox
 from .bots import load, serve_all, stop_on_signal
 from .terminal import DEFAULT_INBOX
@@ -33,8 +34,8 @@ def main(args: argparse.Namespace) -> int:
     clients = list(dict.fromkeys(map(load, args.targets)))
     seen = set()
     for client in clients:
-        settings = client._parts.settings
-        settings.inbox = chosen or settings.inbox or DEFAULT_INBOX
+        parts = parts_of(client)
+        parts.use_inbox(chosen or parts.settings.inbox or DEFAULT_INBOX)
         if client.app_id and client.app_id in seen:
             raise ConfigError(
                 f"two of these clients are the app {client.app_id}, and each would get only some "

@@ -7,6 +7,8 @@ import logging
 import re
 from datetime import datetime, timezone
 
+from .._base.logs import MARGIN
+
 DEFAULT_INBOX = "sqlite:///lark-trio.db"
 
 # Controls other than tab and newline, line separators, and marks that reorder text.
@@ -24,7 +26,9 @@ def json_line(value: object) -> str:
 
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return printable(super().format(record))
+        """Only a record starts a line, whatever users' words its message or traceback holds."""
+        first, *rest = printable(super().format(record)).split("\n")
+        return "\n".join([first, *(MARGIN + line.removeprefix(MARGIN) for line in rest)])
 
 
 class _Json(logging.Formatter):

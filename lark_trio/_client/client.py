@@ -4,42 +4,26 @@ from __future__ import annotations
 
 import functools
 import ssl
-import threading
 from collections.abc import AsyncIterator, Mapping
-from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import trio
 
-from .._api.client import Api
-from .._api.transport import Transport
 from .._base.env import read_credentials
-from .._base.errors import ConfigError
 from .._base.host import Host
-from .._base.settings import (
-    AssertionProvider,
-    Limits,
-    Settings,
-    Timing,
-    parse_credential,
-    parse_domain,
-    parse_headers,
-)
+from .._base.settings import AssertionProvider, Limits, Settings, Timing
 from .._base.stats import Stats
-from .._base.status import Changes, State, Status
-from .._bot.event import Context
-from .._bot.router import Registry, check_async
-from .._inbox.urls import parse_inbox
-from .._net.proxy import parse_proxy
-from .serving import Parts, Run
+from .._base.status import Changes, State, Status, wait_for
+from .._bot.handling import Handlers
+from .._bot.router import Registry
+from .._bot.routes import Scope
+from .parts import HasParts, Parts
+from .serving import Lifespan
 
 Self = TypeVar("Self", bound="BaseClient")
 
-#: True while a command imports a bot's module, which must not connect by itself.
-being_loaded = ContextVar("lark_trio being_loaded", default=False)
 
-
-class BaseClient(Registry):
+class BaseClient(Registry, HasParts):
     """All that the Trio client and the asyncio one share."""
 
     _host_class: type[Host] = Host
@@ -68,42 +52,23 @@ class BaseClient(Registry):
         :param headers: Added to every request and to the handshake.
         :param assertion: ``async def provider(audience)``, to log in with no secret.
         """
-        super().__init__()
-        for name, value, kind in (
-            ("limits", limits, Limits),
-            ("timing", timing, Timing),
-            ("proxy", proxy, str),
-            ("ssl_context", ssl_context, ssl.SSLContext),
-        ):
-            if value is not None and not isinstance(value, kind):
-                raise ConfigError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
-        if proxy:
-            parse_proxy(proxy)
-        if assertion is not None:
-            check_async(assertion, "audience")
+        super().__init__(root := Scope())
         settings = Settings(
-            app_id=parse_credential("app_id", app_id),
-            app_secret=parse_credential("app_secret", app_secret),
-            domain=parse_domain(domain),
+            app_id=app_id,
+            app_secret="" if app_secret is None else app_secret,
+            domain=domain,
             assertion=assertion,
-            headers=parse_headers(headers),
-            handshake_headers=parse_headers(headers),
+            headers=headers or {},
             proxy=proxy,
             trust_env=trust_env,
             ssl_context=ssl_context,
-            inbox=None if inbox in (None, "") else parse_inbox(inbox),
-            limits=limits or Limits(),
-            timing=timing or Timing(),
+            inbox=inbox,
+            limits=Limits() if limits is None else limits,
+            timing=Timing() if timing is None else timing,
         )
-        self._host = self._host_class()
-        transport = Transport(settings, self._host)
+        self._parts = Parts(settings, self._host_class(), Handlers(root))
         #: The HTTP API.
-        self.api = Api(transport, self._host)
-        self._parts = Parts(settings, Context(self._host, self.api), transport)
-        self._lock = threading.RLock()  # re-entrant, as a signal handler may call `stop`
-        self._run: Run | None = None
-        self._has_served = False
-        self._stopped_early = False
+        self.api = self._parts.api
 
     @classmethod
     def from_env(cls: type[Self], **options: Any) -> Self:
@@ -131,43 +96,26 @@ class BaseClient(Registry):
 
     def status_changes(self) -> AsyncIterator[Status]:
         """The status now, then each change of state. It keeps the last 32 for a slow reader."""
-        return Changes(self._parts.board, self._host)
+        return Changes(self._parts.board, self._parts.host)
 
     async def wait_for(self, state: State | str) -> Status:
-        """Return as soon as the client is in `state`."""
-        wanted, changes = State(state), self.status_changes()
-        while (status := await anext(changes)).state is not wanted:
-            pass
-        return status
+        """Return as soon as the client is in `state`.
+
+        If `serve` fails first, this raises its error. If it is stopped before a connection that
+        this waits for, it raises `LarkError`.
+        """
+        return await wait_for(self._parts.board, self._parts.host, State(state))
 
     def stop(self) -> None:
         """Ask `serve` to finish gracefully, from any thread. It does not wait.
 
         Before the first `serve`, it makes that one return at once. Between two, it does nothing.
         """
-        with self._lock:
-            self._stopped_early = not self._has_served
-            if self._run is not None:
-                self._run.stop()
+        self._parts.stop()
 
-    def _begin(self) -> Run:
-        if being_loaded.get():
-            raise ConfigError(
-                'the module serves as it is imported: put that under `if __name__ == "__main__":`'
-            )
-        lifespans = [functools.partial(hook, self) for hook in self._lifespans]
-        run = Run(self._parts, self._router, lifespans)
-        with self._lock:
-            if self._run is not None:
-                raise RuntimeError("this client is already serving: make another Client")
-            self._run = run
-            if self._stopped_early and not self._has_served:
-                run.stop()
-            self._has_served = True
-        return run
-
-    def _end(self) -> None:
-        self._run = None
+    def _lifespans(self) -> list[Lifespan]:
+        scopes = dict.fromkeys(self._scope.walk())  # a router may be included in two places
+        return [functools.partial(hook, self) for scope in scopes for hook in scope.lifespans]
 
 
 class Client(BaseClient):
@@ -185,9 +133,9 @@ class Client(BaseClient):
             if waiting:
                 waiting.pop().started()
 
-        run = self._begin()
+        serving = self._parts.begin(self._lifespans())
         try:
-            await run.serve(report)
+            await serving.serve(report)
         finally:
-            self._end()
+            self._parts.end()
         report()

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import trio
 
-from .base import Job, Owner
+from .contract import Entry
 
 
 class MemoryInbox:
-    durable = False
-    _owner: Owner
-
     def __init__(self, max_ids: int, window: float) -> None:
         self._max_ids = max_ids
         self._window = window
@@ -24,32 +21,31 @@ class MemoryInbox:
         self._offset = 0.0
         self._closed_at = 0.0
 
-    @asynccontextmanager
-    async def open(self, owner: Owner) -> AsyncIterator[None]:
-        self._owner = owner
+    @contextmanager
+    def open(self) -> Iterator[None]:
         self._offset = self._closed_at - trio.current_time()
         try:
             yield
         finally:
-            self._closed_at = trio.current_time() + self._offset
-            del self._owner
+            self._closed_at = self._now()
 
-    def finished(self, key: str, now: float) -> bool:
-        order, expiry = self._order, self._expiry
-        now += self._offset
+    def has_finished(self, key: str) -> bool:
+        order, expiry, now = self._order, self._expiry, self._now()
         while order and expiry[order[0]] <= now:
             del expiry[order.popleft()]
         return key in expiry
 
-    def add(self, job: Job) -> None:
-        self._owner.accepted(job)
+    async def finish(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            if entry.key not in self._expiry:
+                if len(self._order) >= self._max_ids:
+                    del self._expiry[self._order.popleft()]
+                self._expiry[entry.key] = self._now() + self._window
+                self._order.append(entry.key)
 
-    async def begin(self, job: Job) -> bool:
-        return True
+    async def fail(self, entries: list[Entry], reason: str, for_good: bool) -> None:
+        if for_good:
+            await self.finish(entries)
 
-    def end(self, job: Job, error: BaseException | None) -> None:
-        if error is None and job.key not in self._expiry:
-            if len(self._order) >= self._max_ids:
-                del self._expiry[self._order.popleft()]
-            self._expiry[job.key] = trio.current_time() + self._offset + self._window
-            self._order.append(job.key)
+    def _now(self) -> float:
+        return trio.current_time() + self._offset

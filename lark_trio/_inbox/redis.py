@@ -16,7 +16,7 @@ from coredis.retry import NoRetryPolicy
 
 from .._base.errors import InboxError, describe, quoted
 from .._base.settings import Timing
-from .._base.tasks import in_thread, lone, open_nursery
+from .._base.tasks import lone, open_nursery
 from .store import Addition, Record, Update
 
 FORMAT = 1
@@ -72,6 +72,7 @@ class RedisStore:
         self._replica = uuid.uuid4().hex
         self._script = ""
         self._client: tuple[Any, trio.CancelScope] | None = None
+        self._thread = trio.CapacityLimiter(1)  # not shared with handlers' threads
         self._no_takeover_until = -float("inf")
         self._out_of_touch = False
 
@@ -131,7 +132,9 @@ class RedisStore:
     @asynccontextmanager
     async def _opened(self) -> AsyncIterator[None]:
         script = resources.files(__package__).joinpath("redis.lua")
-        self._script = await in_thread(script.read_text, "utf-8")
+        self._script = await trio.to_thread.run_sync(
+            script.read_text, "utf-8", limiter=self._thread
+        )
         async with open_nursery() as self._nursery:
             try:
                 yield
@@ -163,8 +166,11 @@ class RedisStore:
                     await self._connect()
                 assert self._client is not None
                 result = await command(self._client[0])
-        except Exception as error:  # coredis lets errors of sockets and of anyio through
-            self._disconnect()
+        except BaseException as error:  # coredis lets errors of sockets and of anyio through
+            self._disconnect()  # also when cancelled, as the answer may still be on its way
+            await trio.lowlevel.checkpoint_if_cancelled()  # which coredis may have made an error
+            if not isinstance(error, Exception):
+                raise
             self._out_of_touch = True
             raise InboxError(
                 f"the inbox {self.name} failed ({quoted(_reason(error), [self._password])}): "
@@ -179,7 +185,7 @@ class RedisStore:
         make = functools.partial(
             coredis.Redis.from_url, self._url, decode_components=True, retry_policy=NoRetryPolicy()
         )
-        client = await in_thread(make)  # it reads the trusted certificates
+        client = await trio.to_thread.run_sync(make, limiter=self._thread)  # it reads certificates
         # Shielded, as the last writes of a cancelled client still need it.
         scope, ready, errors = trio.CancelScope(shield=True), trio.Event(), list[Exception]()
 

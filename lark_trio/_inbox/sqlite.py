@@ -16,7 +16,6 @@ import trio
 
 from .._base.errors import InboxError
 from .._base.settings import Timing
-from .._base.tasks import in_thread
 from .store import Addition, Record, Update
 
 T = TypeVar("T")
@@ -57,6 +56,8 @@ class SqliteStore:
         self.name = path
         self._window = timing.dedupe_window
         self._app = ""
+        # Its own, so that commits do not queue behind handlers' threads.
+        self._thread = trio.CapacityLimiter(1)
         self._connections: list[sqlite3.Connection] = []
 
     def serving(self, app: str) -> AbstractAsyncContextManager[None]:
@@ -94,7 +95,7 @@ class SqliteStore:
 
     async def _run(self, fn: Callable[..., T], *args: object) -> T:
         try:
-            return await in_thread(fn, *args)
+            return await trio.to_thread.run_sync(fn, *args, limiter=self._thread)
         except (sqlite3.Error, OSError) as error:
             raise InboxError(
                 f"the inbox {self.name} failed ({error}): check its folder, the disk's free space "

@@ -7,15 +7,19 @@ import os
 import socket
 import ssl
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 import trio
 
 from .._base.errors import NetworkError, describe, quoted
 from .._base.settings import Settings
-from .._base.tasks import in_thread, leaves, open_nursery
-from .lean import LeanStream
+from .._base.tasks import leaves, open_nursery
 from .proxy import Proxy, from_environment, parse_proxy
+from .tunnel import through_http, through_socks
+
+T = TypeVar("T")
 
 _building_context = threading.Lock()
 
@@ -45,17 +49,21 @@ def tls_failure(host: str, cause: BaseException) -> NetworkError:
     return NetworkError(f"TLS with {host} failed ({describe(cause)})")
 
 
-async def resolve(host: str, port: int) -> list[str]:
-    """A host's addresses.
+async def _outside_the_pool(fn: Callable[[], T]) -> T:
+    """Under Trio's shared limiter, handlers' `to_thread` calls could hold up a reconnect."""
+    return await trio.to_thread.run_sync(
+        fn, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1)
+    )
 
-    Trio's own look-up queues behind handlers' `to_thread` calls, which could stop a reconnect.
-    """
+
+async def resolve(host: str, port: int) -> list[str]:
+    """A host's addresses."""
     lookup = functools.partial(socket.getaddrinfo, host, port, type=socket.SOCK_STREAM)
     try:
         try:
             found = lookup(flags=socket.AI_NUMERICHOST)
         except socket.gaierror:
-            found = await in_thread(lookup, abandon=True)
+            found = await _outside_the_pool(lookup)
     except (OSError, UnicodeError) as error:
         raise NetworkError(f"cannot resolve {host} ({error}): check the name and DNS") from None
     return list(dict.fromkeys(str(entry[4][0]) for entry in found))
@@ -96,7 +104,7 @@ class Dialer:
         self._settings = settings
 
     async def ssl_context(self) -> ssl.SSLContext:
-        return self._settings.ssl_context or await in_thread(_default_context, abandon=True)
+        return self._settings.ssl_context or await _outside_the_pool(_default_context)
 
     def proxy_for(self, host: str, port: int, secure: bool) -> Proxy | None:
         if self._settings.proxy:
@@ -115,9 +123,6 @@ class Dialer:
         try:
             context = context or await self.ssl_context()
             try:
-                if isinstance(stream, LeanStream):
-                    await stream.start_tls(context, host)
-                    return stream
                 secured = trio.SSLStream(
                     stream, context, server_hostname=host, https_compatible=True
                 )
@@ -130,23 +135,20 @@ class Dialer:
         return secured
 
     async def _tunnel(self, proxy: Proxy, host: str, port: int) -> trio.abc.Stream:
-        from python_socks import ProxyType
-        from python_socks.async_.trio.v2 import Proxy as Tunnel
-
-        kinds = {"socks4": ProxyType.SOCKS4, "socks5": ProxyType.SOCKS5}
-        tunnel = Tunnel(
-            kinds.get(proxy.scheme, ProxyType.HTTP),
-            proxy.host,
-            proxy.port,
-            proxy.username,
-            proxy.password,
-            rdns=True,
-            proxy_ssl=await self.ssl_context() if proxy.scheme == "https" else None,
-        )
         try:
-            return (await tunnel.connect(host, port)).trio_stream
-        except Exception as error:  # it lets socket, TLS and parsing errors through as they are
-            reason = quoted(describe(error), [proxy.password or ""])
+            if proxy.scheme.startswith("socks"):
+                return await through_socks(await resolve(proxy.host, proxy.port), proxy, host, port)
+            stream = await _connect(proxy.host, proxy.port)
+            if proxy.scheme == "https":
+                stream = await self.start_tls(stream, proxy.host)
+            try:
+                await through_http(stream, proxy, host, port)
+            except BaseException:
+                await close(stream)
+                raise
+            return stream
+        except Exception as error:  # of sockets, TLS or parsing
+            reason = quoted(describe(error), [proxy.password or "", proxy.login or ""])
             raise NetworkError(
                 f"the proxy {proxy} did not connect to {host}:{port} ({reason}): check its "
                 "address and password, or exempt the host with NO_PROXY"

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 import ipaddress
 import os
+import re
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlsplit
 
@@ -22,7 +24,16 @@ class Proxy:
     password: str | None = field(repr=False)
 
     def __str__(self) -> str:
-        return f"{self.scheme}://{self.host}:{self.port}"
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}:{self.port}"
+
+    @property
+    def login(self) -> str | None:
+        """For HTTP's Basic scheme. A token is often given as a name with no password."""
+        if not self.username and not self.password:
+            return None
+        pair = f"{self.username or ''}:{self.password or ''}"
+        return base64.b64encode(pair.encode(errors="surrogateescape")).decode()
 
 
 def parse_proxy(typed: str, source: str = "proxy") -> Proxy:
@@ -31,20 +42,23 @@ def parse_proxy(typed: str, source: str = "proxy") -> Proxy:
     try:
         url = urlsplit(text if "://" in text else f"http://{text}")
         scheme = _ALIASES.get(url.scheme, url.scheme)
-        if scheme not in _DEFAULT_PORTS or not url.hostname or "@" in url.path + url.fragment:
+        host = (url.hostname or "").encode("idna").decode()
+        # An @ further on means that a / ? or # in the password has cut the host short.
+        if scheme not in _DEFAULT_PORTS or "@" in url.path + url.query + url.fragment:
             raise ValueError
-        return Proxy(
-            scheme,
-            url.hostname,
-            url.port or _DEFAULT_PORTS[scheme],
-            url.username and unquote(url.username),
-            url.password and unquote(url.password),
-        )
+        if url.port == 0 or not re.fullmatch(r"[\w.:%-]+", host):
+            raise ValueError
     except ValueError:
         raise ConfigError(
             f"{source} is not a proxy URL: write http://host:port or socks5://host:port, with "
             "any user:password@ percent-encoded"
         ) from None
+    username, password = (
+        part and unquote(part, errors="surrogateescape") for part in (url.username, url.password)
+    )
+    if scheme.startswith("socks") and not f"{username}{password}".isascii():
+        raise ConfigError(f"{source} is a SOCKS proxy, whose name and password must be ASCII")
+    return Proxy(scheme, host, url.port or _DEFAULT_PORTS[scheme], username, password)
 
 
 def _variable(*names: str) -> tuple[str, str]:

@@ -11,14 +11,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
-from .. import aio
 from .._base.errors import LarkError
-from .._base.settings import FEISHU, Timing, parse_headers
-from .._base.status import State
+from .._base.settings import FEISHU, Settings, Timing, parse_headers
+from .._base.status import Changes, State, wait_for
 from .._bridge.host import AsyncioHost
+from .._client.background import Background
+from .._client.parts import HasParts, Parts
 from .._sources.link.discovery import discover
+from .._sources.link.options import LinkOptions
 from . import _arguments, _loop
-from ._dispatching import SdkRouter
+from ._dispatching import SdkHandlers
 from ._exceptions import ClientException, ServerException, translate
 
 __all__ = ["Client", "ClientException", "ServerException", "loop"]
@@ -51,8 +53,10 @@ class _Conn:
             await self._client._disconnect()
 
 
-class Client:
+class Client(HasParts):
     """Takes the arguments of both SDKs' clients, and some for what bots used to patch."""
+
+    _background: Background
 
     def __init__(
         self,
@@ -93,9 +97,9 @@ class Client:
         self._live: _Conn | None = None
         self._retrying = False
 
-        self._engine = engine = aio.Client(
-            app_id,
-            app_secret,
+        settings = Settings(
+            app_id=app_id,
+            app_secret=app_secret or "",
             domain=domain,
             inbox=inbox,
             limits=_arguments.limits(security, inbox),
@@ -111,17 +115,22 @@ class Client:
             proxy=proxy_url,
             trust_env=trust_env_proxy is True,
             ssl_context=ssl_context,
-            headers=headers,
+            headers={
+                **parse_headers(headers),
+                "user-agent": _arguments.user_agent(source, extra_ua_tags),
+            },
             assertion=_arguments.assertion(client_assertion_provider),
         )
-        engine._router = self._router = SdkRouter(lambda: self._event_handler)
-        settings = engine._parts.settings
-        settings.headers["user-agent"] = _arguments.user_agent(source, extra_ua_tags)
-        settings.handshake_headers = parse_headers(connection_headers)
-        settings.gateway_url = _arguments.gateway_url(connection_host, security)
-        settings.may_reconnect = lambda: bool(self._auto_reconnect)
-        settings.answer_card_frames = answer_card_frames
-        engine._parts.board.listeners.append(self._state_changed)
+        link = LinkOptions(
+            handshake_headers=parse_headers(connection_headers),
+            gateway_url=_arguments.gateway_url(connection_host, security),
+            may_reconnect=lambda: bool(self._auto_reconnect),
+            answer_card_frames=answer_card_frames,
+        )
+        # A callback is not stored, so with an inbox it is out of order already.
+        self._handlers = SdkHandlers(lambda: self._event_handler, callbacks_first=bool(inbox))
+        self._parts = Parts(settings, AsyncioHost(), self._handlers, link)
+        self._parts.board.listeners.append(self._state_changed)
 
     def start(self) -> None:
         """Serve until `stop` or a fatal error, on a loop of its own."""
@@ -130,26 +139,27 @@ class Client:
                 "start() would block this running event loop: use `await client.start_async()`, "
                 "or call start() in a thread"
             )
-        _loop.run(self.start_async(), lambda: self._router.in_handler)
+        _loop.run(self.start_async(), lambda: self._handlers.in_handler)
 
     async def start_async(self) -> None:
         """Serve on the caller's loop until `stop` or a fatal error."""
         self._adopt_loop()
         try:
-            await self._engine.serve()
+            self._background = Background(self._parts)
+            await self._background.task
         except LarkError as error:
             raise translate(error) from error
 
     def stop(self) -> None:
         """From any thread or a handler. It does not wait."""
-        self._engine.stop()
+        self._parts.stop()
 
     def probe_endpoint(self, *, timeout: float) -> bool:
         """Whether discovery works. It blocks, and opens no long connection."""
 
         async def probe() -> None:
             host = AsyncioHost()
-            await host.engine(discover, self._engine._parts.settings, host, timeout)
+            await host.engine(discover, self._parts.settings, self._parts.link, host, timeout)
 
         try:
             with ThreadPoolExecutor(1) as thread:
@@ -161,8 +171,8 @@ class Client:
 
     def request_reconnect(self) -> None:
         """Replace the connection, from any thread. It does nothing unless the client is serving."""
-        if (run := self._engine._run) is not None:
-            run.reconnect()
+        if (serving := self._parts.serving) is not None:
+            serving.reconnect()
 
     # The SDKs' private lifecycle, which many bots drive themselves.
 
@@ -175,36 +185,37 @@ class Client:
         """Bots reset it by hand. It tells the truth without that."""
 
     async def _connect(self) -> None:
-        engine = self._engine
-        if engine._run is not None and engine.status.state is State.STOPPING:
+        parts = self._parts
+        if parts.serving is not None and parts.board.state is State.STOPPING:
             await self._disconnect()
-        if engine._run is not None:
+        if parts.serving is not None:
             await self._until_connected(unlike=None)
             return
         self._adopt_loop()
         try:
-            await engine._start()
+            self._background = Background(parts)
+            await self._background.started()
         except LarkError as error:
             raise translate(error) from error
-        engine._task.add_done_callback(self._log_fatal)
+        self._background.task.add_done_callback(self._log_fatal)
 
     async def _ping_loop(self) -> None:
         """The engine pings. This only waits to be cancelled."""
         await asyncio.get_running_loop().create_future()
 
     async def _disconnect(self, *, expected_conn: object = None) -> bool:
-        engine = self._engine
-        if engine._run is None or expected_conn not in (None, self._live):
+        parts = self._parts
+        if parts.serving is None or expected_conn not in (None, self._live):
             return False
-        engine.stop()
-        if engine._task.get_loop() is asyncio.get_running_loop():
-            await asyncio.wait([engine._task])
+        parts.stop()
+        if self._background.task.get_loop() is asyncio.get_running_loop():
+            await asyncio.wait([self._background.task])
         else:
-            await engine.wait_for(State.STOPPED)
+            await wait_for(parts.board, parts.host, State.STOPPED)
         return True
 
     async def _reconnect(self) -> None:
-        if self._engine._run is None:
+        if self._parts.serving is None:
             self._retrying = True
             self._call_hook("on_reconnecting")
             await self._connect()
@@ -214,8 +225,8 @@ class Client:
             await self._until_connected(unlike=old)
 
     async def _until_connected(self, unlike: _Conn | None) -> None:
-        engine = self._engine
-        changes, ended = engine.status_changes(), engine._task
+        parts = self._parts
+        changes, ended = Changes(parts.board, parts.host), self._background.task
         while self._live in (None, unlike) and not ended.done():
             change = asyncio.ensure_future(anext(changes))
             try:
@@ -237,7 +248,7 @@ class Client:
 
     def _state_changed(self) -> None:
         """On the engine's thread."""
-        state = self._engine._parts.board.state
+        state = self._parts.board.state
         self._live = _Conn(self) if state is State.CONNECTED else None
         was_retrying = self._retrying
         self._retrying = state is State.WAITING or (was_retrying and state is State.CONNECTING)

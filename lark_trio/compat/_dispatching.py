@@ -5,11 +5,14 @@ from __future__ import annotations
 import json
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from .._bot.context import Context
 from .._bot.event import Event
-from .._bot.handling import Router
+from .._bot.handling import Handlers, Handling, Place, Priority
+from .._bot.routes import Plan
+from .._wire.envelope import Envelope
 from ._exceptions import SDKS
 
 log = logging.getLogger("lark_trio.compat")
@@ -24,33 +27,37 @@ def _marshal(dispatcher: object, result: object) -> str:
     return json.dumps(result, ensure_ascii=False)
 
 
-class SdkRouter(Router):
-    """`run` never awaits, so handlers run one at a time and in order, as under the SDKs."""
+class SdkHandlers(Handlers):
+    """No event waits in a line and no run awaits, so they run one at a time and in order."""
 
-    callbacks_first = False
     empty_result = b""
     in_handler = False
 
-    def __init__(self, dispatcher: Callable[[], Any]) -> None:
-        super().__init__()
+    def __init__(self, dispatcher: Callable[[], Any], callbacks_first: bool) -> None:
         self._dispatcher = dispatcher
+        self._callbacks_first = callbacks_first
 
     def takes(self, kind: str) -> bool:
         """Only the dispatcher knows, and it tells by raising."""
         return self._dispatcher() is not None
 
-    def has_handler(self, kind: str) -> bool:
-        return False
-
     def advice(self, kind: str) -> str:
         return "register a processor for it on the EventDispatcherHandler"
 
-    async def run(self, event: Event) -> bytes | None:
+    def place(self, event: Envelope) -> Place:
+        first = event.is_callback and self._callbacks_first
+        return Place(priority=Priority.PROMPT if first else Priority.NORMAL)
+
+    def handling(self, event: Envelope, context: Context) -> Handling:
+        return _SdkHandling(Event(event, context), self)
+
+    def dispatch(self, payload: bytes) -> bytes | None:
+        """The encoded result, or None if the dispatcher has no processor for it."""
         dispatcher = self._dispatcher()
         dispatch = getattr(dispatcher, "_do_without_validation", None)
         try:
             self.in_handler = True
-            result = (dispatch or dispatcher.do_without_validation)(event.raw)
+            result = (dispatch or dispatcher.do_without_validation)(payload)
         except Exception as error:
             if type(error).__name__ == "EventException" and "processor not found" in str(error):
                 return None
@@ -58,3 +65,15 @@ class SdkRouter(Router):
         finally:
             self.in_handler = False
         return b"" if result is None else _marshal(dispatcher, result).encode()
+
+
+class _SdkHandling(Handling):
+    def __init__(self, event: Event, handlers: SdkHandlers) -> None:
+        super().__init__(event, Plan([]), ())
+        self._handlers = handlers
+
+    def again(self) -> Handling:
+        return self
+
+    async def run(self, earlier: Sequence[Event] = ()) -> bytes | None:
+        return self._handlers.dispatch(self.event.raw)

@@ -14,7 +14,8 @@ from typing import Any
 import trio
 
 from .._base.json import Object, as_list, as_object, as_text
-from .._bot import typed
+from .._bot.typed import REACTIONS
+from .._wire.envelope import CARD_ACTION, MESSAGE
 from ._gateway import Ack, Delivery
 from ._world import KEPT, TIMEOUT, World, keep, on_trio
 
@@ -264,7 +265,7 @@ class Chat:
                 message._posted.content = card
             click.answered.set()
 
-        delivery = self._room.deliver(typed.CARD_ACTION, body)
+        delivery = self._room.deliver(CARD_ACTION, body)
         delivery._on_ack = answered
         await delivery._send(1)
         return await self._world.until(lambda: delivery._ack, TIMEOUT, "the click got no answer")
@@ -278,7 +279,7 @@ class Chat:
             "user_id": {"open_id": self.open_id},
             "action_time": str(int(time.time() * 1000)),
         }
-        return await self._room.deliver(typed.REACTIONS[0], body)._send(1)
+        return await self._room.deliver(REACTIONS[0], body)._send(1)
 
     async def _send(
         self,
@@ -300,6 +301,6 @@ class Chat:
             **fields,
         }
         sender = {"sender_id": {"open_id": self.open_id}, "sender_type": "user", "tenant_key": "t1"}
-        delivery = self._room.deliver(typed.MESSAGE, {"sender": sender, "message": message})
+        delivery = self._room.deliver(MESSAGE, {"sender": sender, "message": message})
         delivery.message_id = posted.id
         return await delivery._send(1)

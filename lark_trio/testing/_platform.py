@@ -18,12 +18,11 @@ import trio
 from .._base.json import Object
 from .._base.settings import MIB
 from .._base.tasks import open_nursery
-from .._bot.event import CALLBACKS
 from .._client.client import BaseClient, Client
-from .._inbox.memory import MemoryInbox
-from .._inbox.urls import parse_inbox
+from .._client.parts import parts_of
 from .._net.server import Request, serve_connection
 from .._wire.endpoint import DISCOVERY_PATH
+from .._wire.envelope import CALLBACKS
 from ._chat import Chat, Room, State
 from ._gateway import Delivery, Gateway, Link, refusal_headers
 from ._http import Fault, Service
@@ -88,17 +87,20 @@ class Platform:
 
         It loses its domain, credentials, proxy and inbox, and what it had cached.
         """
-        parts = getattr(client, "_engine", client)._parts  # type: ignore[union-attr]
-        settings = parts.settings
-        if client not in self._attached or settings.domain != self.domain:
+        parts = parts_of(client)
+        if client not in self._attached or parts.settings.domain != self.domain:
             self._attached.add(client)
-            settings.domain, settings.assertion, settings.gateway_url = self.domain, None, str
-            settings.app_id, settings.app_secret = self.app_id, self.app_secret
-            settings.proxy, settings.trust_env, settings.inbox = None, False, None
-            parts.transport.forget()
-            parts.memory = MemoryInbox(settings.limits.dedupe_ids, settings.timing.dedupe_window)
+            parts.redirect(
+                domain=self.domain,
+                app_id=self.app_id,
+                app_secret=self.app_secret,
+                assertion=None,
+                proxy=None,
+                trust_env=False,
+                inbox=None,
+            )
         if inbox is not None:
-            settings.inbox = parse_inbox(inbox)
+            parts.use_inbox(inbox)
         return client
 
     @asynccontextmanager

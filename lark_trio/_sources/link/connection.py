@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import NoReturn
 
 import trio
@@ -15,14 +16,15 @@ from wsproto.utilities import ProtocolError
 from ..._base.errors import LarkError, NetworkError, quoted
 from ..._base.json import load_object
 from ..._base.settings import MIB, USER_AGENT, Settings
+from ..._base.source import Sink
 from ..._base.status import Board
 from ..._base.tasks import Uninterrupted, leaves, open_nursery
 from ..._net.dial import Dialer, close
-from ..._net.lean import LeanStream
 from ..._wire import frames
 from ..._wire.endpoint import Endpoint, handshake_refusal
 from ..._wire.fragments import Reassembler, TooLarge
 from ..._wire.timing import Liveness, Schedule, Send
+from .options import LinkOptions
 from .pipe import Pipe
 
 log = logging.getLogger("lark_trio.link")
@@ -32,9 +34,25 @@ CLOSE_WAIT = 1.0
 CLOSE_WAIT_LOST = 0.1
 _LOST = (ConnectionClosed, ProtocolError, trio.BrokenResourceError, trio.ClosedResourceError)
 
-#: Takes the connection, the frame to ack, the whole payload, whether it is ``type=card``,
-#: and when it arrived.
-Sink = Callable[["Connection", frames.Frame, bytes, bool, float], None]
+#: A frame with a larger payload is copied without it while it waits for its ack.
+SMALL_PAYLOAD = 4096
+
+
+@dataclass(slots=True)
+class _Reply:
+    """An ack goes out on the socket that its event came by."""
+
+    connection: Connection
+    frame: frames.Frame
+    arrived: float
+    wants_result: bool
+
+    def send(self, ok: bool, result: bytes) -> None:
+        code, seconds = frames.OK if ok else frames.FAILED, trio.current_time() - self.arrived
+        self.connection.post(frames.ack(self.frame, code, result, seconds))
+
+    async def sent(self) -> None:
+        await self.connection.written()
 
 
 class Connection:
@@ -42,9 +60,16 @@ class Connection:
     _pipe: Pipe
 
     def __init__(
-        self, settings: Settings, endpoint: Endpoint, schedule: Schedule, board: Board, sink: Sink
+        self,
+        settings: Settings,
+        options: LinkOptions,
+        endpoint: Endpoint,
+        schedule: Schedule,
+        board: Board,
+        sink: Sink,
     ) -> None:
         self._settings = settings
+        self._options = options
         self._endpoint = endpoint
         self._schedule = schedule
         self._board = board
@@ -88,8 +113,6 @@ class Connection:
                 tasks = Uninterrupted(nursery)  # all are needed for the closing handshake
                 with trio.fail_after(timeout):
                     stream = await dialer.connect(endpoint.host, endpoint.port, endpoint.secure)
-                    if isinstance(stream, trio.SocketStream):  # not so behind an https:// proxy
-                        stream = LeanStream(stream)
                     if endpoint.secure:
                         stream = await dialer.start_tls(stream, endpoint.host)
                     await self._shake_hands(tasks, stream)
@@ -130,7 +153,8 @@ class Connection:
         self._liveness = Liveness(self._schedule, trio.current_time())
         self._pipe = Pipe(stream, self._liveness, check_head, self._take_batch)
         tasks.start_soon(self._write)
-        headers = {"user-agent": USER_AGENT, **settings.handshake_headers}
+        extra = self._options.handshake_headers
+        headers = {"user-agent": USER_AGENT, **(settings.headers if extra is None else extra)}
         self._ws = await wrap_client_stream(
             tasks,  # type: ignore[arg-type]  # it only calls start_soon
             self._pipe,  # type: ignore[arg-type]  # any Stream will do
@@ -188,12 +212,17 @@ class Connection:
             try:
                 frame = frames.decode(message)
                 if len(message) <= max_bytes and frames.is_whole_event(frame):
-                    self._sink(self, frame, frame.payload, False, arrived)
+                    self._deliver(frame, frame.payload, False, arrived)
                 else:
                     self._take_other(frame, arrived)
             except frames.BadFrame as error:
                 log.warning("skipped a frame: %s", error)
         self._batch.clear()
+
+    def _deliver(self, frame: frames.Frame, payload: bytes, card: bool, arrived: float) -> None:
+        if len(payload) > SMALL_PAYLOAD:
+            frame = frames.without_payload(frame)
+        self._sink(payload, _Reply(self, frame, arrived, card))
 
     def _take_other(self, frame: frames.Frame, arrived: float) -> None:
         headers = frames.headers(frame)
@@ -208,7 +237,7 @@ class Connection:
             if payload is None:
                 self._fragment_added.unpark()
             else:
-                self._sink(self, frame, payload, kind == "card", arrived)
+                self._deliver(frame, payload, kind == "card", arrived)
         elif frame.method == frames.CONTROL and kind == "pong":
             self._liveness.pong()
             self._board.last_pong = time.time()

@@ -12,9 +12,12 @@ from ..._net.dial import Dialer
 from ..._net.http import Http
 from ..._net.login import fetch_assertion, json_headers
 from ..._wire.endpoint import DISCOVERY_PATH, Endpoint, parse_discovery, parse_endpoint
+from .options import LinkOptions
 
 
-async def discover(settings: Settings, host: Host, timeout: float) -> tuple[Endpoint, Object]:
+async def discover(
+    settings: Settings, options: LinkOptions, host: Host, timeout: float
+) -> tuple[Endpoint, Object]:
     """The gateway and its ``ClientConfig``. This opens no long connection."""
     settings.require_credentials()
     base, headers = settings.domain, {**json_headers(settings), "locale": "zh"}
@@ -34,4 +37,4 @@ async def discover(settings: Settings, host: Host, timeout: float) -> tuple[Endp
     finally:
         await http.aclose()
     url, config = parse_discovery(response.status, response.body, settings.domain, [secret])
-    return parse_endpoint(settings.gateway_url(url)), config
+    return parse_endpoint(options.gateway_url(url)), config

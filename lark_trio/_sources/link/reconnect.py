@@ -11,11 +11,13 @@ import trio
 from ..._base.errors import GaveUpError, LarkError, NetworkError, TooManyConnectionsError
 from ..._base.host import Host
 from ..._base.settings import Settings
+from ..._base.source import Reply, Sink
 from ..._base.stats import Counters
 from ..._base.status import Board, State
 from ..._wire.timing import STABLE, Schedule
-from .connection import Connection, Sink
+from .connection import Connection
 from .discovery import discover
+from .options import LinkOptions
 
 log = logging.getLogger("lark_trio.link")
 
@@ -24,13 +26,21 @@ class Link:
     """Keeps one connection up, for one `serve`."""
 
     def __init__(
-        self, settings: Settings, host: Host, board: Board, counters: Counters, sink: Sink
+        self,
+        settings: Settings,
+        options: LinkOptions,
+        host: Host,
+        board: Board,
+        counters: Counters,
+        sink: Sink,
     ) -> None:
         self._settings = settings
+        self._options = options
         self._host = host
         self._board = board
         self._counters = counters
         self._sink = sink
+        self._dropped_a_card = False
         self._schedule = Schedule(settings.timing)
         # Shielded: a cancelled client still owes its last acks and the close frame.
         self._scope = trio.CancelScope(shield=True)
@@ -81,10 +91,20 @@ class Link:
                 with trio.CancelScope() as self._backoff:
                     await trio.sleep(delay)
 
+    def _deliver(self, payload: bytes, reply: Reply) -> None:
+        if self._options.answer_card_frames or not reply.wants_result:
+            self._sink(payload, reply)
+        elif not self._dropped_a_card:
+            self._dropped_a_card = True
+            log.warning(
+                "nothing handles 'type=card frames', and this is said once: pass "
+                "answer_card_frames=True"
+            )
+
     def _raise_if_final(self, error: LarkError, attempts: int) -> None:
         # Our own dead link may still count against the limit.
         ours = isinstance(error, TooManyConnectionsError) and self._ever_connected
-        if not (ours or isinstance(error, NetworkError)) or not self._settings.may_reconnect():
+        if not (ours or isinstance(error, NetworkError)) or not self._options.may_reconnect():
             raise error
         if attempts >= self._schedule.reconnect_count:
             raise GaveUpError(
@@ -111,9 +131,13 @@ class Link:
         if not self._halted:
             self._board.change(State.CONNECTING)
         try:
-            endpoint, config = await discover(settings, self._host, settings.timing.connect_timeout)
+            endpoint, config = await discover(
+                settings, self._options, self._host, settings.timing.connect_timeout
+            )
             self._schedule.update(config)
-            connection = Connection(settings, endpoint, self._schedule, self._board, self._sink)
+            connection = Connection(
+                settings, self._options, endpoint, self._schedule, self._board, self._deliver
+            )
             await connection.run(opened)
         except LarkError as error:
             # Its traceback would keep the dead connection's buffers alive in the status.

@@ -1,0 +1,25 @@
+"""All that a source of events and the engine know of each other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Protocol
+
+
+class Reply(Protocol):
+    """The way to answer one delivery of a payload."""
+
+    #: When the payload came, by Trio's clock.
+    arrived: float
+    #: Whether the source knows that the platform waits for a result, whatever the payload says.
+    wants_result: bool
+
+    def send(self, ok: bool, result: bytes) -> None:
+        """Answer, once and without waiting. If not `ok`, the platform sends an event again."""
+
+    async def sent(self) -> None:
+        """Give the answer a moment to leave."""
+
+
+#: Where a source puts each payload. It never waits, and never raises.
+Sink = Callable[[bytes, Reply], None]

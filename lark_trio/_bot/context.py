@@ -1,0 +1,75 @@
+"""An event's way back to its client: what it can ask of the engine."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from .._api.client import Api
+from .._api.replies import Replies
+from .._base.host import Host, Parcel
+from .._wire.envelope import Envelope
+
+if TYPE_CHECKING:
+    from .event import Event
+    from .routes import Route
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The message or click that a conversation waits for. An empty field matches any."""
+
+    type: str
+    chat_id: str
+    actor: str
+    #: What a candidate must get through: the wait's filters, and the handler's middleware.
+    route: Route
+    card_id: str = ""
+    #: The topic: empty for the chat's main flow, and None for any.
+    thread_id: str | None = None
+    #: A topic that grows from one of these messages counts too.
+    roots: frozenset[str] = frozenset()
+
+    def fits(self, event: Envelope) -> bool:
+        return (
+            event.type == self.type
+            and self.chat_id in ("", event.chat_id)
+            and self.actor in ("", event.actor)
+            and self.card_id in ("", event.card_id)
+            and (self.thread_id in (None, event.thread_id) or event.root_id in self.roots)
+        )
+
+
+class Taken(Parcel, Protocol):
+    """What a wait got. Unless it reaches the waiting code, it goes back to its handlers."""
+
+    @property
+    def event(self) -> Event: ...
+
+
+#: Sends a card, and tells the click to wait for.
+Question = Callable[[], Awaitable[Wanted]]
+
+
+class Session(Protocol):
+    """The engine of one `serve`, as an event sees it. Its methods run on Trio."""
+
+    async def answer(self, event: Envelope, result: bytes) -> bool: ...
+
+    async def wait_for(
+        self,
+        asker: Envelope,
+        context: Context,
+        wanted: Wanted,
+        timeout: float,
+        question: Question | None,
+    ) -> Taken: ...
+
+
+@dataclass(frozen=True)
+class Context:
+    host: Host
+    api: Api
+    replies: Replies
+    session: Session

@@ -1,0 +1,134 @@
+"""Events that can be replied to, and those that can start a conversation."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Any, cast
+
+from .._api import messages
+from .._api.client import SentMessage, Stream
+from .._content.writing import Content
+from .._wire.envelope import CARD_ACTION, MESSAGE
+from .context import Question, Wanted
+from .event import Event
+from .filter import Condition, as_filters
+from .routes import Route
+
+if TYPE_CHECKING:
+    from .typed import CardAction, Message
+
+
+class Replyable(Event):
+    """An event with somewhere to reply to."""
+
+    _replies = 0
+
+    def _destination(self, in_thread: bool) -> messages.Destination:
+        raise NotImplementedError
+
+    def _next_seed(self) -> str:
+        self._replies += 1
+        return f"{self._envelope.key}/{self._replies}"
+
+    async def reply(self, content: Content, *, in_thread: bool = False) -> SentMessage:
+        """Reply. If the handler runs again within an hour, the same reply is not repeated."""
+        destination = self._destination(in_thread)
+        return await self._context.replies.post(destination, content, self._next_seed())
+
+    def stream(self, *, in_thread: bool = False) -> AbstractAsyncContextManager[Stream]:
+        """Reply with Markdown that grows as it is written."""
+        return self._context.replies.stream(self._destination(in_thread), self._next_seed())
+
+
+class InChat(Replyable):
+    """Something that a user did in a chat, which can start a conversation."""
+
+    #: The topic that its waits stay in. A click does not tell its own.
+    _topic: str | None = None
+
+    @property
+    def chat_id(self) -> str:
+        return self._envelope.chat_id
+
+    @property
+    def message_id(self) -> str:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def _said(self) -> set[str]:
+        """The messages of its conversation, any of which a topic may grow from."""
+        return set()
+
+    def _destination(self, in_thread: bool) -> messages.Destination:
+        return messages.to_message(self.message_id, in_thread, self.chat_id)
+
+    async def reply(self, content: Content, *, in_thread: bool = False) -> SentMessage:
+        """Reply. If the handler runs again within an hour, the same reply is not repeated."""
+        sent = await super().reply(content, in_thread=in_thread)
+        self._said.update(sent.parts)
+        return sent
+
+    async def wait_for_message(
+        self, *filters: Condition, timeout: float, anyone: bool = False
+    ) -> Message:
+        """This user's next message in this chat and topic that passes `filters` and middleware.
+
+        No ordered handler then gets it. Raises the built-in `TimeoutError` after `timeout` seconds.
+        """
+        self._said.add(self.message_id)
+        wanted = dataclasses.replace(
+            self._wanted(MESSAGE, anyone, filters),
+            thread_id=self._topic,
+            roots=frozenset(self._said - {""}),
+        )
+        return cast("Message", await self._wait(wanted, timeout))
+
+    async def wait_for_click(
+        self, card: SentMessage | None = None, *, timeout: float, anyone: bool = False
+    ) -> CardAction:
+        """This user's next click on `card`, or on any card in this chat."""
+        return cast("CardAction", await self._wait(self._click_on(card, anyone), timeout))
+
+    async def ask(
+        self, card: dict[str, Any], *, timeout: float, anyone: bool = False, in_thread: bool = False
+    ) -> CardAction:
+        """Reply with `card`, and wait for this user's click on it, however soon that comes."""
+        if not isinstance(card, dict):
+            raise TypeError(
+                f"ask takes a card, not {type(card).__name__}: for a question in words, reply "
+                "and then wait_for_message"
+            )
+
+        async def question() -> Wanted:
+            return self._click_on(await self.reply(card, in_thread=in_thread), anyone)
+
+        return cast("CardAction", await self._wait(self._click_on(None, anyone), timeout, question))
+
+    def _wanted(self, kind: str, anyone: bool, conditions: tuple[Condition, ...] = ()) -> Wanted:
+        route = Route.of_wait(as_filters(conditions), self._scopes, self._passed)
+        return Wanted(kind, self.chat_id, "" if anyone else self._envelope.actor, route)
+
+    def _click_on(self, card: SentMessage | None, anyone: bool) -> Wanted:
+        wanted = self._wanted(CARD_ACTION, anyone)
+        if card is None or not card.message_id:
+            return wanted
+        return dataclasses.replace(wanted, chat_id="", card_id=card.message_id)
+
+    async def _wait(
+        self, wanted: Wanted, timeout: float, question: Question | None = None
+    ) -> InChat:
+        if not isinstance(timeout, int | float) or math.isnan(timeout) or timeout < 0:
+            raise ValueError(f"timeout must be 0 or more seconds, not {timeout!r}")
+        context = self._context
+        taken = await context.host.fetch(
+            context.session.wait_for, self._envelope, context, wanted, timeout, question
+        )
+        answer = cast(InChat, taken.event)
+        answer._said = self._said
+        self._said.add(answer.message_id)
+        if answer._topic is None and answer.chat_id == self.chat_id:
+            answer._topic = self._topic
+        return answer

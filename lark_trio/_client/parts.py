@@ -1,0 +1,125 @@
+"""What a client keeps from one `serve` to the next, for the adapters as much as for itself."""
+
+from __future__ import annotations
+
+import dataclasses
+import ssl
+import threading
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from .._api.client import Api
+from .._api.transport import Transport
+from .._base.errors import ConfigError
+from .._base.host import Host
+from .._base.settings import Limits, Settings, Timing, parse_credential, parse_domain, parse_headers
+from .._base.stats import Counters
+from .._base.status import Board
+from .._bot.checks import check_async
+from .._bot.handling import Handlers
+from .._inbox.memory import MemoryInbox
+from .._inbox.urls import parse_inbox
+from .._net.proxy import parse_proxy
+from .._sources.link.options import LinkOptions
+from .serving import Lifespan, Serving
+
+#: True while a command imports a bot's module, which must not connect by itself.
+being_loaded = ContextVar("lark_trio being_loaded", default=False)
+
+
+def checked(typed: Settings) -> Settings:
+    """Settings as a caller typed them, in their plain form."""
+    for name, kind in (
+        ("limits", Limits),
+        ("timing", Timing),
+        ("proxy", str),
+        ("ssl_context", ssl.SSLContext),
+    ):
+        value = getattr(typed, name)
+        if value is not None and not isinstance(value, kind):
+            raise ConfigError(f"{name} must be a {kind.__name__}, not {type(value).__name__}")
+    if typed.proxy:
+        parse_proxy(typed.proxy)
+    if typed.assertion is not None:
+        check_async(typed.assertion, "audience")
+    return dataclasses.replace(
+        typed,
+        app_id=parse_credential("app_id", typed.app_id),
+        app_secret=parse_credential("app_secret", typed.app_secret),
+        domain=parse_domain(typed.domain),
+        headers=parse_headers(typed.headers),
+        inbox=None if typed.inbox in (None, "") else parse_inbox(typed.inbox),
+    )
+
+
+class Parts:
+    """Making them touches neither the network nor any loop."""
+
+    def __init__(
+        self, settings: Settings, host: Host, handlers: Handlers, link: LinkOptions | None = None
+    ) -> None:
+        self.settings = checked(settings)
+        self.link = link or LinkOptions()
+        self.host = host
+        self.handlers = handlers
+        self.transport = Transport(self.settings, host)
+        self.api = Api(self.transport, host)
+        self.board = Board()
+        self.counters = Counters()
+        self.memory = MemoryInbox(settings.limits.dedupe_ids, settings.timing.dedupe_window)
+        #: The `serve` that is under way.
+        self.serving: Serving | None = None
+        self._lock = threading.RLock()  # re-entrant, as a signal handler may call `stop`
+        self._has_served = False
+        self._stopped_early = False
+
+    def use_inbox(self, url: str) -> None:
+        """From the next `serve` on."""
+        self.settings = dataclasses.replace(self.settings, inbox=parse_inbox(url))
+
+    def redirect(self, **settings: Any) -> None:
+        """Become a client of another app or platform, with nothing cached from the last."""
+        self.settings = new = checked(dataclasses.replace(self.settings, **settings))
+        self.link = dataclasses.replace(self.link, gateway_url=str)
+        self.transport.redirect(new)
+        self.memory = MemoryInbox(new.limits.dedupe_ids, new.timing.dedupe_window)
+
+    def begin(self, lifespans: Sequence[Lifespan] = ()) -> Serving:
+        """A `serve` that is yet to be run. `end` must follow."""
+        if being_loaded.get():
+            raise ConfigError(
+                'the module serves as it is imported: put that under `if __name__ == "__main__":`'
+            )
+        serving = Serving(self, lifespans)
+        with self._lock:
+            if self.serving is not None:
+                raise RuntimeError("this client is already serving: make another Client")
+            self.serving = serving
+            if self._stopped_early and not self._has_served:
+                serving.stop()
+            self._has_served = True
+        return serving
+
+    def end(self) -> None:
+        self.serving = None
+
+    def stop(self, grace: float | None = None) -> None:
+        """From any thread. `grace` replaces `Timing.grace_period`."""
+        with self._lock:
+            self._stopped_early = not self._has_served
+            if self.serving is not None:
+                self.serving.stop(grace)
+
+
+class HasParts:
+    """The base of every kind of client."""
+
+    _parts: Parts
+
+
+def parts_of(client: object) -> Parts:
+    """For the commands and the embedded platform."""
+    if not isinstance(client, HasParts):
+        raise TypeError(f"{type(client).__name__} is not a client of lark-trio's")
+    return client._parts

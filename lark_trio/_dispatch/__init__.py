@@ -1,1 +1,0 @@
-"""From a whole payload to a finished handler and its ack."""

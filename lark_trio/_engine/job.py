@@ -1,0 +1,48 @@
+"""An accepted event, and how a run of it can end."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .._bot.handling import Handling, Place
+from .._inbox.contract import Entry
+from .._wire.envelope import Envelope
+from .acks import Acks
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    """One accepted event, however many times it was delivered."""
+
+    envelope: Envelope
+    #: Its record in the inbox, which alone changes it.
+    entry: Entry
+    #: Whether that inbox outlives the process.
+    durable: bool
+    acks: Acks
+    #: Its rank in the order of arrival, and its time by Trio's clock.
+    number: int
+    arrived: float
+    #: Whether it was found in the store, rather than just delivered.
+    recovered: bool = False
+    #: Where it waits: set by `Lines`. None until its filters have told.
+    place: Place | None = field(default=None, init=False)
+    #: What its filters have found so far: set by `Attempts`.
+    handling: Handling | None = field(default=None, init=False)
+
+
+class Verdict(enum.Enum):
+    HANDLED = "a handler or middleware returned"
+    UNMATCHED = "no handler's filters accepted it"
+    FAILED = "it raised, or took too long"
+    HOPELESS = "it failed in a way that no retry can mend"
+    OUTAGE = "it failed because the API is out of reach, which is not its fault"
+
+
+class Outcome(NamedTuple):
+    verdict: Verdict
+    #: A callback's result.
+    result: bytes = b""
+    error: BaseException | None = None

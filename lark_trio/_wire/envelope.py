@@ -1,0 +1,106 @@
+"""A payload as data: what it is, what tells its copies, and where it happened."""
+
+from __future__ import annotations
+
+import hashlib
+import uuid
+from datetime import datetime, timezone
+
+from .._base.json import Object, as_object, as_text, load_object
+
+MESSAGE = "im.message.receive_v1"
+CARD_ACTION = "card.action.trigger"
+#: Types whose answer rides on the ack. The platform never sends one again.
+CALLBACKS = frozenset({CARD_ACTION, "url.preview.get"})
+MAX_NAME = 200
+
+
+class Envelope:
+    """One event, in either of the platform's schemas. A field that it lacks is empty."""
+
+    #: Of a message or a click: where it was, and the open id of who did it.
+    chat_id = actor = ""
+    #: Of a message: its topic, and the message that began it.
+    thread_id = root_id = ""
+    has_mentions = False
+    #: Of a click: the message that holds the card.
+    card_id = ""
+
+    def __init__(self, type: str, id: str, raw: bytes, body: Object, is_callback: bool) -> None:
+        self.type = type
+        self.id = id
+        self.raw = raw
+        self.is_callback = is_callback
+        self._body: Object | None = body
+        key = id
+        if type == MESSAGE:
+            message = as_object(body.get("message"))
+            key = as_text(message.get("message_id")) or id
+            self.chat_id = as_text(message.get("chat_id"))
+            self.actor = _open_id(as_object(body.get("sender")).get("sender_id"))
+            self.has_mentions = bool(message.get("mentions"))
+            if thread_id := as_text(message.get("thread_id")):
+                self.thread_id = thread_id
+                self.root_id = as_text(message.get("root_id") or message.get("parent_id"))
+        elif type == CARD_ACTION:
+            context = as_object(body.get("context", body))
+            self.chat_id = as_text(context.get("open_chat_id"))
+            self.card_id = as_text(context.get("open_message_id"))
+            self.actor = _open_id(body.get("operator", body))
+        if len(key) > MAX_NAME:
+            key = hashlib.sha256(key.encode()).hexdigest()
+        #: What tells a duplicate. With no id, nothing does.
+        self.key = key or uuid.uuid4().hex
+
+    @property
+    def body(self) -> Object:
+        if self._body is None:
+            self._body = _body_of(load_object(self.raw) or {})
+        return self._body
+
+    def shrink(self) -> None:
+        """Drop the parsed body, which is several times larger than `raw`, and any change to it."""
+        self._body = None
+
+    @property
+    def sent_at(self) -> datetime | None:
+        """When a message was written."""
+        return moment(as_object(self.body.get("message")).get("create_time"))
+
+
+def parse(payload: bytes, wants_result: bool = False) -> Envelope | None:
+    """None if the payload is in neither schema. With `wants_result`, it is a callback."""
+    whole = load_object(payload)
+    if whole is None:
+        return None
+    body, header = _body_of(whole), whole.get("header")
+    if type(header) is dict:
+        kind, event_id = header.get("event_type"), header.get("event_id")
+    else:
+        kind, event_id = "event" in whole and body.get("type"), whole.get("uuid")
+    if not kind and wants_result:
+        kind = CARD_ACTION
+    if type(kind) is not str or not 0 < len(kind) <= MAX_NAME:
+        return None
+    return Envelope(kind, as_text(event_id), payload, body, wants_result or kind in CALLBACKS)
+
+
+def moment(value: object) -> datetime | None:
+    """A time that the platform gives in seconds, milliseconds or microseconds."""
+    if not isinstance(value, str | int | float):
+        return None
+    try:
+        number = float(value)
+        scale = 1e6 if number >= 1e14 else 1e3 if number >= 1e11 else 1
+        return datetime.fromtimestamp(number / scale, timezone.utc)
+    except (ValueError, OverflowError, OSError):
+        return None
+
+
+def _body_of(whole: Object) -> Object:
+    """The old card callback has no envelope, and is its own body."""
+    return as_object(whole.get("event", None if "header" in whole else whole))
+
+
+def _open_id(ids: object) -> str:
+    return as_text(as_object(ids).get("open_id"))
