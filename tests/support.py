@@ -1,5 +1,6 @@
 import asyncio
 import functools
+import inspect
 import json
 import os
 import socket
@@ -9,10 +10,12 @@ import time
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+import anyio
 import pytest
 import trio
 
 from lark_trio._wire import frames
+from lark_trio.testing import Platform
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -31,6 +34,33 @@ def on_asyncio(test):
         return asyncio.run(test(*args, **kwargs))
 
     return functools.update_wrapper(run, test, updated=())
+
+
+def on_both(test):
+    """Run an async test on Trio, and again on asyncio with an `aio.Client`.
+
+    It gets a running `platform` on that loop, and must use anyio for its own waits.
+    """
+    wanted = inspect.signature(test).parameters
+
+    def run(loop, **fixtures):
+        async def main():
+            async with Platform() as platform:
+                await test(platform=platform, **fixtures)
+
+        anyio.run(main, backend=loop)
+
+    names = ["loop", *(name for name in wanted if name != "platform")]
+    functools.update_wrapper(run, test)
+    del run.__wrapped__
+    run.__signature__ = inspect.Signature(
+        [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names]
+    )
+    return pytest.mark.parametrize("loop", ["trio", "asyncio"])(run)
+
+
+async def texts(chat, count):
+    return [(await chat.next_message()).text for _ in range(count)]
 
 
 def recorder(client, event_type="*"):

@@ -201,6 +201,34 @@ def test_imports_point_down_the_architecture_table():
                     assert rows[name.split(".")[0]] > rows[parts[0]], f"{path} imports {name}"
 
 
+def test_no_package_uses_the_private_attributes_of_another():
+    trees = {
+        path.relative_to(ROOT / "lark_trio").parts: ast.parse(path.read_text())
+        for path in ROOT.glob("lark_trio/**/*.py")
+    }
+
+    def is_own(node):
+        return isinstance(node.value, ast.Name) and node.value.id in ("self", "cls")
+
+    defined = {(parts[0], "_replace") for parts in trees}  # a named tuple's, and public
+    for parts, tree in trees.items():
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Attribute) and is_own(node) and type(node.ctx) is ast.Store:
+                defined.add((parts[0], node.attr))
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                defined.add((parts[0], node.name))
+            elif isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
+                defined.add((parts[0], node.target.id))
+    ours = {name for _, name in defined}
+    assert [
+        f"{'/'.join(parts)}: {ast.unparse(node)}"
+        for parts, tree in trees.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr) and not is_own(node)
+        if node.attr in ours and (parts[0], node.attr) not in defined
+    ] == []
+
+
 def test_the_wheel_holds_all_that_it_needs(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import subprocess
 import sys
 
@@ -13,17 +14,21 @@ import lark_trio
 from lark_trio.testing import Platform
 
 
-async def start_proxy(nursery, scheme, tls=None):
+async def start_proxy(
+    nursery, scheme, tls=None, reply=(b"HTTP/1.1 200 OK\r\n\r\n",), login=b"me:p@ss"
+):
     """A proxy that wants the password `p@ss`. Returns its URL and the ports that it reached."""
     ports = []
 
     async def http(stream):
         request = await stream.receive_some()
-        if base64.b64encode(b"me:p@ss") not in request:
+        if base64.b64encode(login) not in request:
             await stream.send_all(b"HTTP/1.1 407 Who\r\n\r\n")
             return
         ports.append(int(request.split()[1].rpartition(b":")[2]))
-        await stream.send_all(b"HTTP/1.1 200 OK\r\n\r\n")
+        for piece in reply:
+            await trio.sleep(0.02 * (len(reply) > 1))
+            await stream.send_all(piece)
         await relay(stream, ports[-1])
 
     async def socks(stream):
@@ -106,6 +111,46 @@ async def test_a_proxys_refusal_names_it_without_the_password(platform, nursery)
     assert "hunter2" not in error
 
 
+@pytest.mark.parametrize(
+    "reply",
+    [
+        (b"HTTP/1.1 200 Connection established\r\n", b"Via: 1.1 a\r\n", b"\r\n"),
+        (b"HTT", b"P/1.0 200\r\n\r", b"\n"),
+        (b"HTTP/1.1 100 Continue\r\n\r\n", b"HTTP/1.1 204 Fine\n\n"),
+        (b"HTTP/1.1 200 \xd2\xd1\r\nContent-Length: 5\r\nX: " + b"x" * 20_000 + b"\r\n\r\n",),
+    ],
+    ids=["in lines", "in pieces", "interim", "odd head"],
+)
+async def test_a_proxys_reply_as_proxies_send_it(platform, nursery, reply):
+    url, _ = await start_proxy(nursery, "http", reply=reply)
+    assert await works(platform, platform.client(proxy=url))
+
+
+@pytest.mark.parametrize(
+    ("typed", "login"),
+    [
+        ("token", b"token:"),
+        (":pw", b":pw"),
+        ("me:密码", "me:密码".encode()),
+        ("me:%E9", b"me:\xe9"),
+    ],
+)
+async def test_a_proxys_login_as_people_type_it(platform, nursery, typed, login):
+    url, _ = await start_proxy(nursery, "http", login=login)
+    url = url.replace("me:p%40ss", typed).replace("http:", " HTTP:") + "/"
+    assert await works(platform, platform.client(proxy=url))
+
+
+@pytest.mark.parametrize(
+    "reply", [b"SSH-2.0\r\n\r\n", b"HTTP/1.1 403 Basic bWU6cEBzcw== p@ss\x1b\r\n\r\n"]
+)
+async def test_a_proxys_odd_reply_is_named_without_the_login(platform, nursery, reply):
+    url, _ = await start_proxy(nursery, "http", reply=[reply])
+    error = await first_error(platform.client(proxy=url))
+    assert "the proxy http://localhost" in error
+    assert not re.search("bWU6|p@ss|\x1b", error)
+
+
 async def test_extra_headers_go_everywhere(platform):
     assert await works(platform, platform.client(headers={"X-Team": "blue"}))
     assert {r.headers["x-team"] for r in [*platform.requests, *platform.links]} == {"blue"}
@@ -173,6 +218,7 @@ def test_domains_as_people_type_them(typed, domain):
             for d in ("feishuu", "", "wss://a.b", "http://a:x", "https://u:hunter2@a.b")
         ),
         {"proxy": "ftp://u:hunter2@host"},
+        *({"proxy": p} for p in ("u:12?hunter2@host", "host:0", "a b", "socks5://u:hunter2é@host")),
         {"headers": {"X": "hunter2\r\nHost: evil"}},
         {"headers": {"Host": "a"}},
         {"timing": {"grace_period": 1}},

@@ -20,6 +20,7 @@ from ..._base.source import Sink
 from ..._base.status import Board
 from ..._base.tasks import Uninterrupted, leaves, open_nursery
 from ..._net.dial import Dialer, close
+from ..._net.eager import EagerSocket
 from ..._wire import frames
 from ..._wire.endpoint import Endpoint, handshake_refusal
 from ..._wire.fragments import Reassembler, TooLarge
@@ -113,6 +114,8 @@ class Connection:
                 tasks = Uninterrupted(nursery)  # all are needed for the closing handshake
                 with trio.fail_after(timeout):
                     stream = await dialer.connect(endpoint.host, endpoint.port, endpoint.secure)
+                    if isinstance(stream, trio.SocketStream):  # not so behind an https:// proxy
+                        stream = EagerSocket(stream)
                     if endpoint.secure:
                         stream = await dialer.start_tls(stream, endpoint.host)
                     await self._shake_hands(tasks, stream)
