@@ -454,7 +454,8 @@ async def test_a_stop_at_any_moment_of_opening_redis_is_quiet(platform, redis_se
         client = make(platform, url)
         async with trio.open_nursery() as serving:
             serving.start_soon(client.serve)
-            await (greeted.wait() if url == silent else trio.sleep(rng.random() / 100))
+            with trio.move_on_after(60 if url == silent else rng.random() / 100):
+                await (greeted if url == silent else trio.Event()).wait()
             client.stop()
         assert (client.status.state, client.status.last_error) == ("stopped", None)
 

@@ -140,16 +140,21 @@ class Handling:
         """The encoded result, or None if no handler matches. `earlier` is the rest of a batch."""
         if self._sort_failure is not None:
             raise self._sort_failure
-        event, route = self.event, await self._match()
-        if route is None:
-            return None
+        event, route = self.event, self._plan.certain
+        if route is None or event._envelope.has_mentions:
+            route = await self._match()
+            if route is None:
+                return None
+        self._scopes = route.scopes
         if earlier and isinstance(event, Message):
             event.batch = (*(e for e in earlier if isinstance(e, Message)), event)
             for message in earlier:
                 await _identify(message)
         for each in (*earlier, event):
             each._scopes, each._passed = route.scopes, route.middleware
-        return event._encode(await self._call(route, 0))
+        self.reached = not route.middleware
+        call = self._call(route, 0) if route.middleware else route.handler.function(event)
+        return event._encode(await call)
 
     async def _call(self, route: Route, depth: int) -> Any:
         """The middleware from `depth` on, and the handler inside it."""

@@ -29,7 +29,7 @@ class Ledger:
         self._deadline = deadline
         self._counters = counters
         self._owed: dict[Ack, None] = {}
-        self._idle = trio.lowlevel.ParkingLot()
+        self._first_owed: trio.Event | None = None
 
     def __len__(self) -> int:
         return len(self._owed)
@@ -39,8 +39,8 @@ class Ledger:
 
     def owe(self, ack: Ack) -> None:
         self._owed[ack] = None
-        if self._idle:
-            self._idle.unpark()
+        if self._first_owed is not None:
+            self._first_owed.set()
 
     def pay(self, ack: Ack, ok: bool, result: bytes = b"") -> bool:
         """Answer, unless that has been done."""
@@ -58,7 +58,9 @@ class Ledger:
     async def meet_deadlines(self) -> NoReturn:
         while True:
             if not self._owed:
-                await self._idle.park()
+                self._first_owed = trio.Event()
+                await self._first_owed.wait()
+                self._first_owed = None
             now = trio.current_time()
             oldest = next((ack.reply.arrived for ack in self._owed), now)
             # Those that fall due within 10 ms share a wake-up.
@@ -104,5 +106,8 @@ class Acks:
         return self._pay(False, b"")
 
     def _pay(self, ok: bool, result: bytes) -> bool:
-        acks, self._acks = self._acks, []
-        return any([self._ledger.pay(ack, ok, result) for ack in acks])  # noqa: C419
+        paid = False
+        for ack in self._acks:
+            paid |= self._ledger.pay(ack, ok, result)
+        self._acks.clear()
+        return paid

@@ -28,6 +28,15 @@ T = TypeVar("T")
 
 #: For each error hook, and for the filters that tell a message's line.
 HOOK_WAIT = 30.0
+_HANDLER_TIMEOUT = "Timing.handler_timeout"
+
+_HANDLED, _UNMATCHED = Outcome(Verdict.HANDLED), Outcome(Verdict.UNMATCHED)
+
+
+def _success(result: bytes | None) -> Outcome:
+    return (
+        Outcome(Verdict.HANDLED, result) if result else _UNMATCHED if result is None else _HANDLED
+    )
 
 
 class Attempts:
@@ -55,28 +64,30 @@ class Attempts:
 
     async def run(self, run: Run, context: Context) -> Outcome:
         """Filters, middleware and the handler, under one cancel scope."""
-        *earlier, handling = [self._handling(job, context) for job in run.jobs]
+        jobs, counters = run.jobs, self._counters
+        handling = self._handling(jobs[-1], context)
+        earlier = [self._handling(job, context).event for job in jobs[:-1]] if jobs[1:] else ()
         started = trio.current_time()
         run.deadline = started + self._timeout
-        self._counters.running += 1
+        counters.running += 1
         try:
-            outcome = await self.attempt(run.jobs, handling, earlier)
+            result = await self._contain(self._timeout, _HANDLER_TIMEOUT, handling.run, earlier)
+            if not isinstance(result, BaseException):
+                return _success(result)
+            outcome = await self._report(jobs, handling, result)
         finally:
-            self._counters.running -= 1
-            self._counters.handler_time.add(trio.current_time() - started)
-        if outcome.error is not None:
-            for job, used in zip(run.jobs, [*earlier, handling], strict=True):
-                job.handling = used.again()
+            counters.running -= 1
+            counters.handler_time.add(trio.current_time() - started)
+        for job in jobs:
+            job.handling = self._handling(job, context).again()
         return outcome
 
-    async def attempt(
-        self, jobs: list[Job], handling: Handling, earlier: list[Handling]
-    ) -> Outcome:
-        events = [other.event for other in earlier]
-        result = await self._contain(self._timeout, "Timing.handler_timeout", handling.run, events)
+    async def vet(self, job: Job, handling: Handling) -> Outcome:
+        """Like `run`, for the filters and middleware in front of a wait."""
+        result = await self._contain(self._timeout, _HANDLER_TIMEOUT, handling.run)
         if isinstance(result, BaseException):
-            return await self._report(jobs, handling, result)
-        return Outcome(Verdict.UNMATCHED) if result is None else Outcome(Verdict.HANDLED, result)
+            return await self._report([job], handling, result)
+        return _success(result)
 
     def _handling(self, job: Job, context: Context) -> Handling:
         if job.handling is None:

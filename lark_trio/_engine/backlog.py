@@ -64,6 +64,8 @@ class Backlog:
         return not self.jobs or self._share(event, 0) < CROWDED
 
     def fits(self, event: Envelope, with_slots: int) -> bool:
+        if not self.jobs:  # however large it is
+            return True
         share = self._share(event, with_slots)
         if share > 1 or not self.room(with_slots):
             return False

@@ -62,7 +62,7 @@ class Conversations:
         await self._check_serving()
         asking = self.backlog.find(asker)
         run = self.slots.run_of(asking) if asking else None  # None if its handler has ended
-        for own in run.jobs + run.taken if run else ():
+        for own in (*run.jobs, *run.taken) if run else ():
             if own.envelope.is_callback:  # no click is left spinning through a long wait
                 own.acks.accept()
         if question is not None:
@@ -96,7 +96,7 @@ class Conversations:
         outcomes: list[Outcome] = []
 
         async def attempt() -> None:
-            outcomes.append(await self.attempts.attempt([job], handling, []))
+            outcomes.append(await self.attempts.vet(job, handling))
 
         try:
             await self._check_serving()
@@ -111,12 +111,14 @@ class Conversations:
             return handling.event
         if outcome.verdict is Verdict.UNMATCHED:
             self.waits.release(job)
-        else:  # the middleware turned it away, or failed
-            self.nursery.start_soon(self._end, job, outcome)
+        elif outcome.verdict is Verdict.HANDLED:  # the middleware has turned it away
+            self._finish(job, outcome)
+        else:
+            self.nursery.start_soon(self._fail, job, outcome)
         return None
 
     def _take(self, job: Job, event: Event, run: Run | None) -> Taken:
-        if run is None or run.ended.is_set():
+        if run is None or run.has_ended:
             return Taken(event, functools.partial(self._settle_unowned, job))
         # It ends with the run, so that a durable inbox can replay the whole conversation.
         self.lines.release(job, remove=True)
@@ -126,19 +128,23 @@ class Conversations:
         return Taken(event, functools.partial(self._settle, job, run))
 
     def _settle(self, job: Job, run: Run, received: bool) -> None:
-        if not received and not run.ended.is_set():
+        if not received and not run.has_ended:
             self.slots.disown(run, job)
             self.waits.line_up(job, job.place)
 
     def _settle_unowned(self, job: Job, received: bool) -> None:
         if received and not self._is_over:
-            self.nursery.start_soon(self._end, job, Outcome(Verdict.HANDLED))
+            self._finish(job, Outcome(Verdict.HANDLED))
         else:
             self.waits.release(job)
 
-    async def _end(self, job: Job, outcome: Outcome) -> None:
-        """For a reserved event that belongs to no run. If it is to run again, it stays in line."""
-        if await self.endings.record([job], outcome) is None:
+    def _finish(self, job: Job, outcome: Outcome) -> None:
+        self.lines.release(job, remove=True)
+        self.endings.record_success([job], outcome)
+
+    async def _fail(self, job: Job, outcome: Outcome) -> None:
+        """If it is to run again, it keeps its place in line."""
+        if await self.endings.record_failure([job], outcome) is None:
             self.lines.release(job, remove=True)
         else:
             self.waits.release(job)

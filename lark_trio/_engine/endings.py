@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from .._base.errors import describe
 from .._base.stats import Counters
 from .._bot.handling import Handlers
-from .._inbox.contract import Inbox
+from .._inbox.durable import DurableInbox
+from .._inbox.memory import MemoryInbox
 from .backlog import Backlog
 from .job import Job, Outcome, Verdict
 
@@ -20,55 +21,59 @@ MAX_REPORTED_TYPES = 1024
 class Endings:
     def __init__(
         self,
-        memory: Inbox,
-        durable: Inbox | None,
+        memory: MemoryInbox,
+        durable: DurableInbox | None,
         backlog: Backlog,
         handlers: Handlers,
         counters: Counters,
     ) -> None:
-        self._inboxes = {False: memory, True: durable or memory}
+        self._memory = memory
+        self._durable = durable
         self._backlog = backlog
         self._handlers = handlers
         self._counters = counters
         self._reported: set[str] = set()
 
-    async def record(
+    def record_success(self, jobs: list[Job], outcome: Outcome, taken: Sequence[Job] = ()) -> None:
+        """What the run has `taken` ends in the same commit, so a crash replays all or none."""
+        last, unmatched = jobs[-1], outcome.verdict is Verdict.UNMATCHED
+        if outcome.result and not last.acks.accept(outcome.result) and last.envelope.is_callback:
+            log.warning("dropped the result for event %r, as it was answered", last.envelope.id)
+        if unmatched:
+            self.note_unhandled(last.envelope.type)
+        self._finish([*jobs, *taken], "unhandled" if unmatched else "handled")
+
+    async def record_failure(
         self, jobs: list[Job], outcome: Outcome, taken: Sequence[Job] = ()
     ) -> float | None:
-        """Returns the seconds until the next run, if there is to be one.
-
-        What the run has `taken` is finished in the same commit as a success, so that after a
-        crash either all of a conversation is replayed, or none of it.
-        """
-        if outcome.error is None:
-            last = jobs[-1].envelope
-            if not jobs[-1].acks.accept(outcome.result) and outcome.result and last.is_callback:
-                log.warning("dropped the result for event %r, as it was answered", last.id)
-            if outcome.verdict is Verdict.UNMATCHED:
-                self.note_unhandled(last.type)
-            await self.finish([*jobs, *taken], outcome.verdict is Verdict.HANDLED)
-            return None
-
-        await self.finish([job for job in taken if not job.durable])  # nothing can replay those
+        """Returns the seconds until the next run, if there is to be one."""
+        assert outcome.error is not None
+        self._finish([job for job in taken if not job.durable], "handled")  # nothing replays those
         for job in jobs:
             self._counters.count(job.envelope.type, "failed")
             job.acks.refuse()  # copies that came while the error hooks ran
         if outcome.verdict is Verdict.OUTAGE:
             return 0
-        inbox, hopeless = self._inboxes[jobs[0].durable], outcome.verdict is Verdict.HOPELESS
-        delay = await inbox.fail([job.entry for job in jobs], describe(outcome.error), hopeless)
+        hopeless, delay = outcome.verdict is Verdict.HOPELESS, None
+        if self._durable and jobs[0].durable:
+            entries = [job.entry for job in jobs]
+            delay = await self._durable.fail(entries, describe(outcome.error), hopeless)
+        elif hopeless:  # otherwise the platform's redelivery is the retry
+            for job in jobs:
+                self._memory.remember(job.envelope.key)
         if delay is None:
             self.forget(jobs)
         return delay
 
-    async def finish(self, jobs: list[Job], handled: bool = True) -> None:
+    def _finish(self, jobs: list[Job], outcome: str) -> None:
         for job in jobs:
             job.acks.accept()
-            self._counters.count(job.envelope.type, "handled" if handled else "unhandled")
-        for durable, inbox in self._inboxes.items():
-            if ended := [job for job in jobs if job.durable is durable]:
-                await inbox.finish([job.entry for job in ended])
-                self.forget(ended)
+            self._counters.count(job.envelope.type, outcome)
+            if self._durable and job.durable:
+                self._durable.finish(job.entry)
+            else:
+                self._memory.remember(job.envelope.key)
+            self._backlog.remove(job)
 
     def forget(self, jobs: list[Job]) -> None:
         for job in jobs:

@@ -18,8 +18,8 @@ from .._base.source import Reply
 from .._base.stats import Counters
 from .._base.status import Board
 from .._bot.handling import Handlers
-from .._inbox.contract import Entry
 from .._inbox.durable import DurableInbox
+from .._inbox.entry import Entry
 from .._inbox.memory import MemoryInbox
 from .._wire.envelope import CARD_ACTION, MESSAGE, Envelope, parse
 from .acks import Ack, Acks, Ledger
@@ -60,7 +60,7 @@ class Intake:
         self._to_store = trio.lowlevel.ParkingLot()
         self._stored = trio.lowlevel.ParkingLot()
         self._at_door: deque[tuple[Envelope, Ack]] = deque()
-        self._shed, self._warned = 0, -math.inf
+        self._shed_count, self._warned = 0, -math.inf
 
     def receive(self, payload: bytes, reply: Reply) -> None:
         """The `Sink` of every source."""
@@ -79,20 +79,24 @@ class Intake:
     def _admit(self, event: Envelope, ack: Ack) -> None:
         if (job := self.backlog.jobs.get(event.key)) is not None:
             self._add_copy(job, ack)
-        elif self.memory.has_finished(event.key):
+        elif self.memory.has_finished(event.key, ack.reply.arrived):
             self._turn_away(ack, event.type, "duplicate", ok=True)
-        elif self.waits and self.waits.expects(event) and self.backlog.fits_awaited(event):
+        elif self.is_open and self.handlers.takes(event.type) and self.backlog.is_roomy(event):
             self._accept(event, ack)
+        elif self.waits.expects(event):
+            if self.backlog.fits_awaited(event):
+                self._accept(event, ack)
+            else:
+                self._shed(event, ack)
         elif not self.is_open:
             self._refuse_unless_awaited(event, ack)
         elif not self.handlers.takes(event.type) and not self._may_be_awaited(event):
             self.endings.note_unhandled(event.type)
             self._turn_away(ack, event.type, "unhandled", ok=True)
-        elif self.backlog.is_roomy(event) or self.backlog.fits(event, self.slots.spoken_for):
+        elif self.backlog.fits(event, self.slots.spoken_for):
             self._accept(event, ack)
         else:
-            self._note_overload()
-            self._turn_away(ack, event.type, "refused", ok=False)
+            self._shed(event, ack)
 
     def _accept(self, event: Envelope, ack: Ack) -> None:
         # A callback's answer rides on its ack, so it never goes to a durable inbox.
@@ -129,14 +133,15 @@ class Intake:
     def _may_be_awaited(self, event: Envelope) -> bool:
         return event.type in (MESSAGE, CARD_ACTION) and self.slots.any_runs
 
-    def _note_overload(self) -> None:
-        self._shed += 1
+    def _shed(self, event: Envelope, ack: Ack) -> None:
+        self._turn_away(ack, event.type, "refused", ok=False)
+        self._shed_count += 1
         if trio.current_time() - self._warned >= 5:
             self._warned = trio.current_time()
             log.warning(
                 "the queue is full: %d event(s) answered 500 so far, for the platform to send "
                 "again. Raise Limits.concurrency, queue_events or queue_bytes, or add a replica",
-                self._shed,
+                self._shed_count,
             )
 
     # While stopping

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .._bot.handling import Handling, Place
-from .._inbox.contract import Entry
+from .._inbox.entry import Entry
 from .._wire.envelope import Envelope
 from .acks import Acks
 

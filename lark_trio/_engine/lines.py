@@ -30,23 +30,15 @@ class _Line:
     busy: bool = False
 
 
-class _Agenda:
-    """Lines that are put off until some number, such as the time, has reached theirs."""
-
-    def __init__(self) -> None:
-        self._heap: list[tuple[float, int, _Line]] = []
-        self._tie_breaker = itertools.count()
+class _Agenda(list[tuple[float, int, _Line]]):
+    """A heap of lines that are put off until some number, such as the time, has reached theirs."""
 
     def add(self, line: _Line, until: float) -> None:
-        heapq.heappush(self._heap, (until, next(self._tie_breaker), line))
-
-    @property
-    def next(self) -> float:
-        return self._heap[0][0] if self._heap else math.inf
+        heapq.heappush(self, (until, line.jobs[0].number, line))
 
     def reached(self, number: float) -> Iterator[_Line]:
-        while self._heap and self._heap[0][0] <= number:
-            yield heapq.heappop(self._heap)[2]
+        while self and self[0][0] <= number:
+            yield heapq.heappop(self)[2]
 
 
 @dataclass(slots=True)
@@ -101,12 +93,11 @@ class Lines:
         """Until some event's turn has come."""
         await trio.lowlevel.checkpoint_if_cancelled()
         while not self._next_due():
-            alarm = min(self._retrying.next, self._gathering.next, self._held_until() or math.inf)
-            if alarm == math.inf:
-                await self._changed.park()
-            else:
-                with trio.move_on_at(alarm):
+            if self._retrying or self._gathering or self._holds:
+                with trio.move_on_at(self._next_alarm()):
                     await self._changed.park()
+            else:
+                await self._changed.park()
 
     def start_turn(self) -> Turn | None:
         """None if a conversation has taken the event meanwhile, or its batch is still growing."""
@@ -128,7 +119,12 @@ class Lines:
             self.add(job, job.place and job.place._replace(awaitable=False))
         self._leave(turn)
         self._retrying.add(turn.line, trio.current_time() + after)
-        self._changed.unpark()
+        self._changed.unpark_all()
+
+    @property
+    def turns_next(self) -> int:
+        """How many of the most urgent turns could start now."""
+        return len(self._next_due())
 
     @property
     def turns_due(self) -> int:
@@ -139,11 +135,11 @@ class Lines:
     def hold(self, holder: object, seconds: float = math.inf) -> None:
         """Start only `Priority.PROMPT` turns, until `let_go` or for so many seconds."""
         self._holds[holder] = trio.current_time() + seconds
-        self._changed.unpark()
+        self._changed.unpark_all()
 
     def let_go(self, holder: object) -> None:
         self._holds.pop(holder, None)
-        self._changed.unpark()
+        self._changed.unpark_all()
 
     def hurry(self) -> None:
         """No more messages are coming, so no batch waits for any."""
@@ -152,7 +148,7 @@ class Lines:
             self._review(line)
 
     async def wait_until_idle(self) -> None:
-        """Until no turn is under way and none can start. It does not wait for a retry."""
+        """After `hurry`: until no turn is under way and none can start, retries aside."""
         while self._under_way or self._next_due():
             await self._settled.park()
 
@@ -186,8 +182,10 @@ class Lines:
         line.busy = bool(line.jobs) and line.jobs[0] not in self._reserved
         if line.busy:
             place = line.jobs[0].place
-            self._due[Priority.PROMPT if place is None else place.priority].append(line)
-            self._changed.unpark()
+            due = self._due[Priority.PROMPT if place is None else place.priority]
+            due.append(line)
+            if len(due) == 1:  # whoever waits has been told of the others
+                self._changed.unpark_all()
         elif not line.jobs:
             del self._lines[line.name]
 
@@ -195,12 +193,16 @@ class Lines:
         until = max(self._holds.values(), default=None)
         return until if until is not None and until > trio.current_time() else None
 
-    def _next_due(self) -> deque[_Line] | None:
+    def _next_alarm(self) -> float:
+        times = [agenda[0][0] for agenda in (self._retrying, self._gathering) if agenda]
+        return min([*times, self._held_until() or math.inf])
+
+    def _next_due(self) -> deque[_Line]:
         """The most urgent lines that may start."""
-        for agenda in (self._retrying, self._gathering):
-            if agenda.next < math.inf:
-                for line in agenda.reached(trio.current_time()):
-                    self._review(line)
+        if self._retrying or self._gathering:
+            now = trio.current_time()
+            for line in (*self._retrying.reached(now), *self._gathering.reached(now)):
+                self._review(line)
         prompt, urgent, normal = self._due
         if prompt or (self._holds and self._held_until() is not None):
             return prompt
@@ -221,6 +223,7 @@ class Lines:
             jobs, closes = gather(place.batched_by, head, behind, self._reserved)
             if closes > trio.current_time() and not self._hurried:
                 self._gathering.add(line, closes)
+                self._changed.unpark_all()
                 return []
         for job in jobs:
             self._remove(line, job)
@@ -243,7 +246,7 @@ class Lines:
             del self._unsorted[turn.jobs[0]]
             for line in self._behind_unsorted.reached(self._oldest_unsorted()):
                 self._review(line)
-        if self._settled:
+        if self._hurried:
             self._settled.unpark_all()
 
 

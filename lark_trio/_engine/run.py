@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NoReturn
 
@@ -37,78 +38,11 @@ from .waits import Waits
 
 log = logging.getLogger("lark_trio.handlers")
 
+MAX_SUCCESSORS = 32
+
 
 class Engine:
     """For one `serve`. All its tasks live in `nursery`, and end when that is cancelled."""
-
-    async def run_event(self) -> None:
-        """One event, from its turn to its end.
-
-        One such task waits for the next turn, and starts its own successor once it has one. So
-        each running event has a task, a queued one has none, and events start in order.
-
-        It survives whatever a filter, middleware, handler or hook does, and a store that fails.
-        """
-        run = Run()
-        await self._lines.wait_for_turn()
-        await self._slots.take(run)
-        turn = self._lines.start_turn()  # only now, so that the most urgent gets the slot
-        self._nursery.start_soon(self.run_event)
-
-        try:
-            if turn is None or not await self._begin(run, turn):
-                return
-            if turn.jobs[0].place is None:
-                return await self._sort(turn)
-            outcome = await self._attempts.run(run, self._context)
-        finally:
-            self._slots.end(run)
-
-        if outcome.error is not None:
-            self._put_back(run.taken)
-        if outcome.verdict is Verdict.UNMATCHED and await self._keep_for_a_wait(turn.jobs[0]):
-            return self._lines.end_turn(turn)
-
-        retry_after = await self._endings.record(turn.jobs, outcome, run.taken)
-        if retry_after is None:
-            self._lines.end_turn(turn)
-        else:
-            self._lines.repeat_turn(turn, retry_after)
-
-    async def _begin(self, run: Run, turn: Turn) -> bool:
-        """Have a durable inbox note the run. If another replica has taken over, end the turn."""
-        job = turn.jobs[0]
-        # Sorting costs a commit only after a restart, which is enough to catch a deadly filter.
-        watched = job.durable and (job.place is not None or job.recovered)
-        if lost := await self._slots.begin(run, turn.jobs, watched):
-            log.warning("event %r was taken over by another replica", lost[0].envelope.id)
-            self._endings.forget(lost)
-            self._put_back([job for job in turn.jobs if job not in lost])
-            self._lines.end_turn(turn)
-        return not lost
-
-    async def _sort(self, turn: Turn) -> None:
-        """The turn of a message whose line depends on its filters: it moves to that line."""
-        (job,) = turn.jobs
-        self._waits.line_up(job, await self._attempts.sort(job, self._context))
-        self._backlog.compact(job)
-        self._lines.end_turn(turn)
-
-    def _put_back(self, jobs: list[Job]) -> None:
-        """Return stored messages to their lines, for a replay or else for their handlers."""
-        for job in jobs:
-            if job.durable:
-                job.envelope.shrink()  # the next run must not see what this one did to it
-                self._waits.line_up(job, job.place)
-
-    async def _keep_for_a_wait(self, job: Job) -> bool:
-        """A click can overtake its wait, which only a handler that ran before it can open."""
-        if job.envelope.type != CARD_ACTION:
-            return False
-        if not self._slots.any_working:  # then no wait is about to open, so let the user go
-            job.acks.accept()
-        until = functools.partial(self._slots.outlast_runs_before, job.arrived)
-        return await self._waits.keep(job, until)
 
     def __init__(
         self,
@@ -126,6 +60,8 @@ class Engine:
     ) -> None:
         limits, timing = settings.limits, settings.timing
         self._nursery = nursery
+        #: The `run_event` tasks that have no turn yet.
+        self._successors = 1
         self._durable = durable
         self._counters = counters
         self._ledger = ledger = Ledger(timing.ack_deadline, counters)
@@ -153,6 +89,85 @@ class Engine:
         self._context = Context(host, api, Replies(api), session)
         #: The `Sink` for sources.
         self.receive = self._intake.receive
+
+    async def run_event(self) -> None:
+        """One event, from its turn to its end.
+
+        Such a task waits for the next turn, and starts its own successor once it has one. So each
+        running event has a task, a queued one has none, and events start in order.
+
+        It survives whatever a filter, middleware, handler or hook does, and a store that fails.
+        """
+        run = Run()
+        await self._lines.wait_for_turn()
+        await self._slots.take(run)
+        turn = self._lines.start_turn()  # only now, so that the most urgent gets the slot
+        self._start_successors()
+
+        try:
+            if turn is None:
+                return
+            job = turn.jobs[0]
+            self._slots.begin(run, turn.jobs)
+            if job.durable and not await self._is_still_ours(run, turn):
+                return
+            if job.place is None:
+                return await self._sort(turn)
+            outcome = await self._attempts.run(run, self._context)
+        finally:
+            self._slots.end(run)
+
+        if outcome.error is not None:
+            self._put_back(run.taken)
+            retry_after = await self._endings.record_failure(turn.jobs, outcome, run.taken)
+            if retry_after is not None:
+                return self._lines.repeat_turn(turn, retry_after)
+        elif outcome.verdict is Verdict.HANDLED or not await self._keep_for_a_wait(job):
+            self._endings.record_success(turn.jobs, outcome, run.taken)
+        self._lines.end_turn(turn)
+
+    def _start_successors(self) -> None:
+        """One, or in a burst one for each turn that can start: that is cheaper by a fifteenth."""
+        self._successors -= 1
+        if not self._successors:
+            ready = self._lines.turns_next
+            self._successors = max(1, min(ready, self._slots.free, MAX_SUCCESSORS)) if ready else 1
+            for _ in range(self._successors):
+                self._nursery.start_soon(self.run_event, name="run_event")
+
+    async def _is_still_ours(self, run: Run, turn: Turn) -> bool:
+        """Have the inbox note the run. If another replica has taken over, end the turn."""
+        if turn.jobs[0].place is None and not turn.jobs[0].recovered:
+            return True  # noting a sort only after a restart is enough to catch a deadly filter
+        if lost := await self._slots.watch(run):
+            log.warning("event %r was taken over by another replica", lost[0].envelope.id)
+            self._endings.forget(lost)
+            self._put_back([job for job in turn.jobs if job not in lost])
+            self._lines.end_turn(turn)
+        return not lost
+
+    async def _sort(self, turn: Turn) -> None:
+        """The turn of a message whose line depends on its filters: it moves to that line."""
+        (job,) = turn.jobs
+        self._waits.line_up(job, await self._attempts.sort(job, self._context))
+        self._backlog.compact(job)
+        self._lines.end_turn(turn)
+
+    def _put_back(self, jobs: Iterable[Job]) -> None:
+        """Return stored messages to their lines, for a replay or else for their handlers."""
+        for job in jobs:
+            if job.durable:
+                job.envelope.shrink()  # the next run must not see what this one did to it
+                self._waits.line_up(job, job.place)
+
+    async def _keep_for_a_wait(self, job: Job) -> bool:
+        """A click can overtake its wait, which only a handler that ran before it can open."""
+        if job.envelope.type != CARD_ACTION:
+            return False
+        if not self._slots.any_working:  # then no wait is about to open, so let the user go
+            job.acks.accept()
+        until = functools.partial(self._slots.outlast_runs_before, job.arrived)
+        return await self._waits.keep(job, until)
 
     async def start(self) -> None:
         """Stored events are put in line now, and wait there for `logged_in`."""
@@ -185,6 +200,7 @@ class Engine:
         """Cancel all runs, answer 500 to whatever is still owed an answer, and say what is left."""
         self._intake.is_open = False
         self._nursery.cancel_scope.cancel()
+        self._slots.expire_all()
         unstored = set(self._intake.unstored)
         unacked, lost, kept = list[str](), list[str](), list[str]()
         for job in self._backlog.jobs.values():

@@ -21,17 +21,19 @@ RESUME_WAIT = 0.5
 class Run:
     """One task's work on a turn."""
 
+    #: The turn's events, and those that its handler has taken by waiting for them.
+    jobs: list[Job]
+    taken: tuple[Job, ...] = ()
+    #: When it began, and when its handler is cancelled.
+    began = deadline = math.inf
+    has_slot = has_ended = False
+    #: Made when they are needed: for whoever waits for its end, and for its waits to take turns
+    #: at getting a slot again.
+    ended: trio.Event | None = None
+    resuming: trio.Lock | None = None
+
     def __init__(self) -> None:
-        #: The turn's events, and those that its handler has taken by waiting for them.
-        self.jobs: list[Job] = []
-        self.taken: list[Job] = []
-        self.began = math.inf
-        #: When its handler is cancelled.
-        self.deadline = math.inf
-        self.ended = trio.Event()
-        self.has_slot = False
-        #: Held while it takes a slot again, as a handler can have several waits.
-        self.resuming: trio.Lock | None = None
+        self.jobs = []
 
 
 class Slots:
@@ -55,6 +57,10 @@ class Slots:
         return self._limiter.borrowed_tokens > 0
 
     @property
+    def free(self) -> int:
+        return self._concurrency - self._limiter.borrowed_tokens
+
+    @property
     def any_runs(self) -> bool:
         return bool(self._runs)
 
@@ -76,18 +82,16 @@ class Slots:
             await self._limiter.acquire_on_behalf_of(run)
         run.has_slot = True
 
-    async def begin(self, run: Run, jobs: list[Job], watched: bool) -> list[Job]:
-        """Returns those of `jobs` that another replica has taken over. `end` must follow.
-
-        If the run is `watched`, a crash is held against its events.
-        """
+    def begin(self, run: Run, jobs: list[Job]) -> None:
+        """`end` must follow."""
         run.jobs, run.began = jobs, trio.current_time()
         self._runs[run] = None
         for job in jobs:
             self._run_of[job] = run
-        if not watched:
-            return []
-        if jobs[0].entry.is_suspect:
+
+    async def watch(self, run: Run) -> list[Job]:
+        """From now on a crash is held against its events. Returns any that are no longer ours."""
+        if run.jobs[0].entry.is_suspect:
             self._give_back(run)
             await self._isolation.clear_the_way(run)
             await self.take(run)
@@ -96,9 +100,11 @@ class Slots:
     def end(self, run: Run) -> None:
         self._rest(run)
         self._runs.pop(run, None)
-        for job in run.jobs + run.taken:
+        for job in (*run.jobs, *run.taken):
             del self._run_of[job]
-        run.ended.set()
+        run.has_ended = True
+        if run.ended is not None:
+            run.ended.set()
 
     @asynccontextmanager
     async def resting(self, run: Run) -> AsyncIterator[None]:
@@ -113,26 +119,32 @@ class Slots:
                 async with run.resuming:
                     if not run.has_slot:
                         await self.take(run)
-            if run.ended.is_set():  # the wait has outlived its handler
+            if run.has_ended:  # the wait has outlived its handler
                 self._give_back(run)
             elif run.jobs[0].durable and not self._isolation.is_working(run):
                 with trio.move_on_after(RESUME_WAIT):
                     await self._note_running(run)
 
+    def expire_all(self) -> None:
+        """All runs are being cancelled, so none waits for a slot to unwind in."""
+        for run in self._runs:
+            run.deadline = -math.inf
+
     def run_of(self, job: Job) -> Run | None:
         return self._run_of.get(job)
 
     def adopt(self, run: Run, job: Job) -> None:
-        run.taken.append(job)
+        run.taken += (job,)
         self._run_of[job] = run
 
     def disown(self, run: Run, job: Job) -> None:
-        run.taken.remove(job)
+        run.taken = tuple(other for other in run.taken if other is not job)
         del self._run_of[job]
 
     async def outlast_runs_before(self, moment: float) -> None:
         """Until all the runs that had begun by `moment` have ended."""
         while run := next((run for run in reversed(self._runs) if run.began <= moment), None):
+            run.ended = run.ended or trio.Event()
             await run.ended.wait()
 
     async def _note_running(self, run: Run) -> list[Job]:

@@ -66,9 +66,6 @@ class Waits:
         self._kept: dict[Job, trio.CancelScope] = {}
         self._opened = trio.lowlevel.ParkingLot()
 
-    def __bool__(self) -> bool:
-        return bool(self._open)
-
     def line_up(self, job: Job, place: Place | None) -> None:
         """Put an event in its line, and offer it to any wait that it fits."""
         self._lines.add(job, place)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import AsyncIterator, Container, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
 import trio
@@ -13,7 +13,7 @@ from .._base.errors import InboxError
 from .._base.settings import Settings
 from .._base.stats import Counters
 from .._base.tasks import open_nursery
-from .contract import GUILTY, Entry
+from .entry import GUILTY, Entry
 from .store import Addition, Store, Update
 
 log = logging.getLogger("lark_trio.inbox")
@@ -30,17 +30,16 @@ class _Commit:
     """Updates that are written together. Of two for one event, the later is enough."""
 
     updates: dict[str, Update] = field(default_factory=dict)
-    wanted: trio.Event = field(default_factory=trio.Event)
     written: trio.Event = field(default_factory=trio.Event)
     #: Once written: the keys of those events that another replica has taken over.
     lost: set[str] = field(default_factory=set)
 
 
 class DurableInbox:
-    """For one `serve`.
+    """For one `serve`. The engine calls and awaits it, and it never calls back.
 
-    `add` and `claim` raise `InboxError` while the store is failing. The other methods wait until it
-    is back, and what they were asked to write is written even if their caller is cancelled.
+    `add` and `claim` raise `InboxError` while the store is failing. Updates wait until it is back.
+    They are written in order, before any later addition, even if their caller is cancelled.
     """
 
     def __init__(self, store: Store, settings: Settings, counters: Counters) -> None:
@@ -50,7 +49,9 @@ class DurableInbox:
         self._settings = settings
         self._counters = counters
         self._lock = trio.Lock()
-        self._next = self._last = _Commit()
+        #: Oldest first. The last takes new updates.
+        self._unwritten = [_Commit()]
+        self._wanted = trio.lowlevel.ParkingLot()
         #: None until the first call has succeeded.
         self._failing: bool | None = None
         #: Whether the store may hold pending events of ours that the engine does not know of.
@@ -65,34 +66,32 @@ class DurableInbox:
                 yield
             finally:
                 with trio.move_on_after(CLOSE_WAIT, shield=True) as flushing:
-                    if self._last.updates:
-                        await self._last.written.wait()
+                    for commit in [commit for commit in self._unwritten if commit.updates]:
+                        await commit.written.wait()
                 writing.cancel()
                 if flushing.cancelled_caught:
                     log.error("could not record how some events ended, so they will run again")
 
     async def add(self, entries: list[Entry]) -> list[bool]:
         """Store these. Tells for each whether it is ours to run, rather than a duplicate."""
-        additions = [Addition(entry.key, entry.type, entry.payload) for entry in entries]
-        async with self._lock:
-            with self._watched():
-                return (await self._store.write([], additions))[1]
+        return await self._write([Addition(e.key, e.type, e.payload) for e in entries])
 
     async def claim(self, room: int, known: Container[str]) -> list[Entry]:
         """Pending events that nobody works on, oldest first, less those whose key is `known`."""
         async with self._lock:
             with self._watched():
                 records = await self._store.claim(room, own_too=self._unsure)
-                entries = [
-                    Entry(r.key, r.type, r.payload, r.failures, r.starts)
-                    for r in records
-                    if r.key not in known
-                ]
-                reason = f"the process died in {GUILTY} of its runs, the last two alone"
-                if dead := [self._set_aside(e, reason) for e in entries if e.starts >= GUILTY]:
-                    await self._store.write(dead, [])
             self._unsure = False
-        return [entry for entry in entries if entry.starts < GUILTY and entry.key not in known]
+        # An event whose end is yet to be written still looks pending to the store.
+        ending = {key for commit in self._unwritten for key in commit.updates} if records else ()
+        entries = [
+            Entry(r.key, r.type, r.payload, r.failures, r.starts)
+            for r in records
+            if r.key not in known and r.key not in ending
+        ]
+        reason = f"the process died in {GUILTY} of its runs, the last two alone"
+        self._enqueue([self._set_aside(e, reason) for e in entries if e.starts >= GUILTY])
+        return [entry for entry in entries if entry.starts < GUILTY]
 
     async def begin(self, entries: list[Entry]) -> Container[str]:
         """Note that these are running. Returns the keys of any that are no longer ours."""
@@ -108,10 +107,12 @@ class DurableInbox:
             entry.starts -= 1
         self._enqueue([_pending(entry) for entry in entries])
 
-    async def finish(self, entries: list[Entry]) -> None:
-        await self._enqueue([Update(e.key, "done", e.failures, 0) for e in entries]).written.wait()
+    def finish(self, entry: Entry) -> None:
+        """It is done. Nothing waits for that, so it shares a commit with the next `begin`."""
+        self._enqueue([Update(entry.key, "done", entry.failures, 0)])
 
     async def fail(self, entries: list[Entry], reason: str, for_good: bool) -> float | None:
+        """Their run failed. Returns the seconds until the next one, if there is to be one."""
         for entry in entries:
             entry.failures, entry.starts = entry.failures + 1, 0
         failures = max(entry.failures for entry in entries)
@@ -128,30 +129,39 @@ class DurableInbox:
         return Update(entry.key, "dead", entry.failures, 0, reason)
 
     def _enqueue(self, updates: list[Update]) -> _Commit:
-        commit = self._last = self._next
+        commit = self._unwritten[-1]
+        if updates and not commit.updates:
+            self._wanted.unpark()
         for update in updates:
             commit.updates[update.key] = update
-        commit.wanted.set()
         return commit
 
     async def _write_updates(self, scope: trio.CancelScope) -> None:
         with scope:
             while True:
-                await self._next.wanted.wait()
-                commit, self._next = self._next, _Commit()
-                while not await self._try_to_write(commit):  # noqa: ASYNC110
+                while not self._unwritten[0].updates:
+                    await self._wanted.park()
+                try:
+                    await self._write([])
+                except InboxError:
                     await trio.sleep(REWRITE_PAUSE)
-                commit.written.set()
 
-    async def _try_to_write(self, commit: _Commit) -> bool:
+    async def _write(self, additions: list[Addition]) -> list[bool]:
+        """All updates so far, then `additions`, in one transaction."""
         async with self._lock:
-            with suppress(InboxError), self._watched():
-                ours, _ = await self._store.write(list(commit.updates.values()), [])
-                commit.lost = {
-                    key for key, own in zip(commit.updates, ours, strict=True) if not own
-                }
-                return True
-        return False
+            commits = [commit for commit in self._unwritten if commit.updates]
+            if not commits and not additions:  # another write has taken them along
+                return []
+            self._unwritten = [*commits, _Commit()]
+            updates = {key: update for commit in commits for key, update in commit.updates.items()}
+            with self._watched():
+                still_ours, are_new = await self._store.write(list(updates.values()), additions)
+            del self._unwritten[:-1]
+        lost = {key for key, ours in zip(updates, still_ours, strict=True) if not ours}
+        for commit in commits:
+            commit.lost = lost
+            commit.written.set()
+        return are_new
 
     @contextmanager
     def _watched(self) -> Iterator[None]:

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 
 import trio
 
-from .contract import Entry
-
 
 class MemoryInbox:
     def __init__(self, max_ids: int, window: float) -> None:
@@ -29,23 +27,19 @@ class MemoryInbox:
         finally:
             self._closed_at = self._now()
 
-    def has_finished(self, key: str) -> bool:
-        order, expiry, now = self._order, self._expiry, self._now()
+    def has_finished(self, key: str, now: float) -> bool:
+        order, expiry = self._order, self._expiry
+        now += self._offset
         while order and expiry[order[0]] <= now:
             del expiry[order.popleft()]
         return key in expiry
 
-    async def finish(self, entries: list[Entry]) -> None:
-        for entry in entries:
-            if entry.key not in self._expiry:
-                if len(self._order) >= self._max_ids:
-                    del self._expiry[self._order.popleft()]
-                self._expiry[entry.key] = self._now() + self._window
-                self._order.append(entry.key)
-
-    async def fail(self, entries: list[Entry], reason: str, for_good: bool) -> None:
-        if for_good:
-            await self.finish(entries)
+    def remember(self, key: str) -> None:
+        if key not in self._expiry:
+            if len(self._order) >= self._max_ids:
+                del self._expiry[self._order.popleft()]
+            self._expiry[key] = self._now() + self._window
+            self._order.append(key)
 
     def _now(self) -> float:
         return trio.current_time() + self._offset

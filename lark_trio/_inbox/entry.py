@@ -1,9 +1,8 @@
-"""What every inbox does. The engine calls and awaits it, and it never calls back."""
+"""An event as a durable inbox knows it."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
 
 #: Interrupted runs after which an event runs alone, and after which it is set aside.
 SUSPECT = 2
@@ -12,8 +11,6 @@ GUILTY = 4
 
 @dataclass(eq=False, slots=True)
 class Entry:
-    """An event as an inbox knows it."""
-
     key: str
     type: str
     payload: bytes
@@ -24,11 +21,3 @@ class Entry:
     @property
     def is_suspect(self) -> bool:
         return self.starts >= SUSPECT
-
-
-class Inbox(Protocol):
-    async def finish(self, entries: list[Entry]) -> None:
-        """These are done, so a copy of one is a duplicate."""
-
-    async def fail(self, entries: list[Entry], reason: str, for_good: bool) -> float | None:
-        """Their run failed. Returns the seconds until the next one, if there is to be one."""
