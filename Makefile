@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench tools
+.PHONY: demo test lint bench apps tools
 
 demo: .venv/installed
 	$(BIN)/lark-trio demo
@@ -16,6 +16,9 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev tools
 	$(BIN)/python -m benchmarks $(ARGS)
+
+apps: | $(BIN)/pip
+	$(BIN)/python -m apps $(ARGS)
 
 tools:
 	sh .ci/tools

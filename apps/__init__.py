@@ -1,0 +1,1 @@
+"""``make apps``: real open-source bots, unedited, on lark-trio and the embedded platform."""
