@@ -316,3 +316,48 @@ def test_an_ambiguous_dotenv_is_named_without_its_secret(tmp_path, saved, said):
     with pytest.raises(lark_trio.ConfigError, match=said) as caught:
         lark_trio.Client.from_env()
     assert "hunter2" not in str(caught.value)
+
+
+MAIN_THREAD_BOT = """
+import asyncio, os, signal, time, lark_trio.aio
+client = lark_trio.aio.Client.from_env(inbox="memory")
+
+@client.on_message()
+async def handle(message):
+    if message.text == "block":
+        print("blocking", flush=True)
+        while client.status.state != "stopping":
+            time.sleep(0.01)
+    came = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, came.set)
+    os.kill(os.getpid(), signal.SIGUSR1)
+    await came.wait()
+    await message.reply("got the signal")
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+async def test_run_gives_aio_the_main_thread_and_hears_a_signal_while_it_is_blocked(
+    platform, tmp_path, stop
+):
+    (tmp_path / "bot.py").write_text(MAIN_THREAD_BOT)
+    async with spawned(*CLI, "run", "bot", env=credentials(platform), **PIPES) as process:
+        await platform.connected(timeout=30)
+        chat = platform.chat()
+        await chat.say("block")
+        await process.stdout.receive_some()
+        process.send_signal(stop)
+        assert (await chat.next_message()).text == "got the signal"
+        assert (await process.wait(), await platform.links[0].closed()) == (0, 1000)
+
+
+async def test_chat_gives_aio_the_main_thread_and_leaves_at_ctrl_c(tmp_path):
+    (tmp_path / "bot.py").write_text(MAIN_THREAD_BOT)
+    async with spawned(*CLI, "chat", "bot", stdin=subprocess.PIPE, **PIPES) as process:
+        await process.stdin.send_all(b"hi\n")
+        out = b""
+        with trio.fail_after(30):
+            while b"bot> got the signal" not in out:
+                out += await process.stdout.receive_some()
+        process.send_signal(signal.SIGINT)
+        assert (await process.wait(), await read_all(process.stderr)) == (0, "")
