@@ -71,6 +71,7 @@ class Room:
         self.from_bot: deque[BotMessage] = deque(maxlen=KEPT)
         self.unread: deque[BotMessage] = deque(maxlen=KEPT)
         self.user = ""
+        self.members: set[str] = set()
 
     def post(self, kind: str, content: Object, sender: str) -> Posted:
         posted = Posted(self.state.world.new_id("om"), self, kind, content, sender)
@@ -95,6 +96,8 @@ class State:
     def __init__(self, world: World) -> None:
         self.world = world
         self.rooms: dict[str, Room] = {}
+        #: Users' names, by open id.
+        self.names: dict[str, str] = {}
         self.messages: dict[str, Posted] = {}
         self.clicks: dict[str, Click] = {}
 
@@ -199,6 +202,8 @@ class Chat:
         self.open_id = f"ou_{user.lower()}"
         self._room = room
         self._world = room.state.world
+        keep(room.state.names, self.open_id, user)
+        room.members.add(self.open_id)
 
     @property
     def messages(self) -> list[BotMessage]:

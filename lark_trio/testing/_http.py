@@ -18,6 +18,7 @@ from .._net.server import Reply, Request
 from .._wire.endpoint import DISCOVERY_PATH
 from ._cardkit import CardKit
 from ._chat import BOT_NAME, BOT_OPEN_ID, Room, State
+from ._directory import Directory
 from ._gateway import Gateway
 from ._messaging import Messaging
 from ._rules import Call, Rates, Refusal, json_reply
@@ -25,7 +26,9 @@ from ._world import KEPT, keep
 
 TOKEN_SECONDS = 7200
 _TOKEN_PATH = "/open-apis/auth/v3/tenant_access_token/internal"
+_APP_TOKEN_PATH = "/open-apis/auth/v3/app_access_token/internal"
 _OAUTH_PATH = "/oauth/v3/token"
+_LOGINS = (DISCOVERY_PATH, _TOKEN_PATH, _APP_TOKEN_PATH, _OAUTH_PATH)
 
 
 @dataclass
@@ -53,8 +56,11 @@ class Service:
         self._rates = rates = Rates()
         cardkit = CardKit(state.world, rates)
         im = Messaging(state, rates, cardkit, direct_room)
+        directory = Directory(state)
         routes: dict[str, Callable[[Call], Any]] = {
             "GET /bot/v3/info": self._bot,
+            "GET /contact/v3/users/*": directory.user,
+            "GET /im/v1/chats/*": directory.chat,
             "POST /im/v1/messages": im.send,
             "GET /im/v1/messages": im.list,
             "POST /im/v1/messages/*/reply": im.reply,
@@ -94,10 +100,11 @@ class Service:
         return reply if fault is None else fault.reply
 
     async def _route(self, request: Request) -> Reply:
-        if request.method == "POST" and request.path in (DISCOVERY_PATH, _TOKEN_PATH, _OAUTH_PATH):
-            return json_reply(self._log_in(request.path, load_object(request.body) or {}))
+        path = request.path.removesuffix("/")
+        if request.method == "POST" and path in _LOGINS:
+            return json_reply(self._log_in(path, load_object(request.body) or {}))
         for pattern, endpoint in self._routes:
-            if found := pattern.fullmatch(f"{request.method} {request.path}"):
+            if found := pattern.fullmatch(f"{request.method} {path}"):
                 app_id = self._authenticate(request)
                 for limit, window in ((50, 1), (1000, 60)):
                     if wait := self._rates.wait((app_id, pattern, window), limit, window):
@@ -133,7 +140,9 @@ class Service:
         left = round(self.tokens[token][1] - now)
         if path == _OAUTH_PATH:
             return {"code": 0, "access_token": token, "expires_in": left}
-        return {"code": 0, "msg": "ok", "tenant_access_token": token, "expire": left}
+        # A custom app has one tenant, and one token serves as both.
+        also = {"app_access_token": token} if path == _APP_TOKEN_PATH else {}
+        return {"code": 0, "msg": "ok", "tenant_access_token": token, "expire": left, **also}
 
     def _authenticate(self, request: Request) -> str:
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
