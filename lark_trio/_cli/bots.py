@@ -7,16 +7,19 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
 
 import trio
 
 from .._base.errors import ConfigError, LarkError
+from .._base.host import Host
 from .._base.tasks import open_nursery
 from .._client.client import BaseClient, Client
 from .._client.parts import being_loaded
+
+T = TypeVar("T")
 
 log = logging.getLogger("lark_trio")
 
@@ -52,29 +55,71 @@ def load(target: str) -> BaseClient:
     )
 
 
+def run_with(clients: Sequence[BaseClient], main: Callable[[Host], Awaitable[T]]) -> T:
+    """Run Trio code that serves `clients`. Its `Host` leads to the main thread.
+
+    Signal handlers, and some libraries, work only there. If there is an ``aio`` client, that
+    thread runs the one asyncio loop that they all share, and Trio gets another.
+    """
+    if all(isinstance(client, Client) for client in clients):
+        return trio.run(main, Host())
+    import asyncio
+
+    from .._bridge.host import AsyncioHost
+
+    host = AsyncioHost()
+    return asyncio.run(host.engine(main, host))
+
+
+@asynccontextmanager
+async def _stop_signals(host: Host) -> AsyncIterator[trio.MemoryReceiveChannel[None]]:
+    """Like `trio.open_signal_receiver`, for a Trio that may not be on the main thread."""
+    send, receive = trio.open_memory_channel[None](2)
+    token = trio.lowlevel.current_trio_token()
+
+    def deliver() -> None:
+        with suppress(trio.WouldBlock):
+            send.send_nowait(None)
+
+    def on_signal(*_: object) -> None:
+        with suppress(trio.RunFinishedError):
+            token.run_sync_soon(deliver)
+
+    async def swap(handlers: Mapping[int, Any]) -> dict[int, Any]:
+        return {number: signal.signal(number, handler) for number, handler in handlers.items()}
+
+    before = await host.call(swap, {signal.SIGINT: on_signal, signal.SIGTERM: on_signal})
+    try:
+        yield receive
+    finally:
+        with trio.CancelScope(shield=True):
+            await host.call(swap, before)
+
+
 async def stop_on_signal(
     clients: Sequence[BaseClient],
     scope: trio.CancelScope,
+    host: Host | None = None,
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """The first SIGTERM or Ctrl-C stops gracefully. The second skips the grace."""
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    async with _stop_signals(host or Host()) as signals:
         task_status.started()
-        await anext(signals)
+        await signals.receive()
         log.info("stopping; a second signal skips the grace period")
         for client in clients:
             client.stop()
-        await anext(signals)
+        await signals.receive()
         scope.cancel()
 
 
-async def serve_all(clients: Sequence[BaseClient]) -> bool:
+async def serve_all(clients: Sequence[BaseClient], host: Host) -> bool:
     """Serve until all have ended. One's failure is logged, and makes the result false."""
     failed = []
 
     async def serve(client: Any) -> None:
         try:
-            await client.serve()
+            await (client.serve() if isinstance(client, Client) else host.call(client.serve))
         except Exception as error:
             failed.append(client)
             unexpected = not isinstance(error, LarkError)
@@ -82,35 +127,5 @@ async def serve_all(clients: Sequence[BaseClient]) -> bool:
 
     async with open_nursery() as nursery:
         for client in clients:
-            if isinstance(client, Client):
-                nursery.start_soon(serve, client)
-        if others := [client for client in clients if not isinstance(client, Client)]:
-            await _on_asyncio(serve, others)
+            nursery.start_soon(serve, client)
     return not failed
-
-
-async def _on_asyncio(serve: Callable[[Any], Any], clients: list[BaseClient]) -> None:
-    """All on one loop in one thread, so that they can share what belongs to a loop."""
-    import asyncio
-
-    started: list[asyncio.Future[Any]] = []
-
-    async def main() -> None:
-        started.append(asyncio.gather(*map(serve, clients)))
-        await asyncio.wait(started)
-
-    async def run() -> None:
-        with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(asyncio.run, main())
-        nursery.cancel_scope.cancel()
-
-    async with open_nursery() as nursery:
-        nursery.start_soon(run)
-        try:
-            await trio.sleep_forever()
-        finally:
-            for client in clients:
-                client.stop()
-            for serving in started:
-                with suppress(RuntimeError):  # its loop has ended already
-                    serving.get_loop().call_soon_threadsafe(serving.cancel)

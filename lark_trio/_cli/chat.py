@@ -12,11 +12,12 @@ from contextlib import aclosing, suppress
 import trio
 
 from .._base.env import VARIABLES
+from .._base.host import Host
 from .._base.tasks import open_nursery
 from .._client.client import BaseClient
 from .._client.parts import parts_of
 from ..testing import BotMessage, Chat, Platform
-from .bots import load, serve_all
+from .bots import load, run_with, serve_all
 from .terminal import printable
 
 HELP = "Type a message. :1 presses button 1 (:1 name=value fills a form), :file PATH, :quit"
@@ -132,13 +133,13 @@ async def _converse(client: BaseClient, platform: Platform, chat: Chat, screen: 
     parts_of(client).stop(grace=0.5 if sys.stdin.isatty() else None)
 
 
-async def _chat(client: BaseClient, group: bool) -> int:
+async def _chat(client: BaseClient, group: bool, host: Host) -> int:
     async with Platform() as platform, open_nursery() as nursery:
         chat = platform.chat("You", group=group)
         screen = _Screen(platform, chat)
         nursery.start_soon(screen.follow)
         nursery.start_soon(_converse, platform.attach(client), platform, chat, screen)
-        fine = await serve_all([client])
+        fine = await serve_all([client], host)
         screen.refresh()
         nursery.cancel_scope.cancel()
     return 0 if fine else 1
@@ -148,5 +149,6 @@ def main(args: argparse.Namespace) -> int:
     for name in (VARIABLES["app_id"], VARIABLES["app_secret"]):
         os.environ.setdefault(name, "unused")  # for a module that reads them as it is imported
     with suppress(KeyboardInterrupt):
-        return trio.run(_chat, load(args.target), args.group)
+        client = load(args.target)
+        return run_with([client], lambda host: _chat(client, args.group, host))
     return 0

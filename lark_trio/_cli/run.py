@@ -5,26 +5,25 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-import trio
-
 from .._base.errors import ConfigError
+from .._base.host import Host
 from .._base.tasks import open_nursery
 from .._client.client import BaseClient
 from .._client.parts import parts_of
 from .._inbox.urls import parse_inbox
-from .bots import load, serve_all, stop_on_signal
+from .bots import load, run_with, serve_all, stop_on_signal
 from .terminal import DEFAULT_INBOX
 
 
-async def _run(clients: Sequence[BaseClient], health: str | None) -> int:
+async def _run(clients: Sequence[BaseClient], health: str | None, host: Host) -> int:
     status = 130
     async with open_nursery() as nursery:
-        await nursery.start(stop_on_signal, clients, nursery.cancel_scope)
+        await nursery.start(stop_on_signal, clients, nursery.cancel_scope, host)
         if health is not None:
             from .health import serve_health
 
             await nursery.start(serve_health, health, clients)
-        status = 0 if await serve_all(clients) else 1
+        status = 0 if await serve_all(clients, host) else 1
         nursery.cancel_scope.cancel()
     return status
 
@@ -42,4 +41,4 @@ def main(args: argparse.Namespace) -> int:
                 "of its events: put all of its handlers on one client"
             )
         seen.add(client.app_id)
-    return trio.run(_run, clients, args.health)
+    return run_with(clients, lambda host: _run(clients, args.health, host))
