@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import gc
 import inspect
 import itertools
 import json
@@ -415,6 +416,7 @@ async def test_an_exit_at_any_line_of_an_events_path_comes_out_of_start(installe
             await engines_ended()
         if not landed:
             break
+    gc.collect()  # tasks whose wake-up was lost are reported now, not in another test
     assert sum("lark_trio" in path for path, _ in tried) > 20
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import asyncio
 import dataclasses
 import ipaddress
 import re
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
+
+import trio
 
 from .._base.errors import ConfigError, LoginError
 from .._base.settings import USER_AGENT, Assertion, AssertionProvider, Limits
@@ -28,7 +29,9 @@ def assertion(provider: Any) -> AssertionProvider | None:
         return None
 
     async def provide(audience: str) -> Assertion:
-        token = await asyncio.to_thread(provider.retrieve_token, audience)
+        token = await trio.to_thread.run_sync(
+            provider.retrieve_token, audience, abandon_on_cancel=True
+        )
         target = getattr(token, "target_info", None)
         relay = target and target.target_service + (target.target_prefix or "")
         return Assertion(getattr(token, "value", ""), relay)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from .._bot.context import Context
@@ -16,6 +16,8 @@ from .._wire.envelope import Envelope
 from ._exceptions import SDKS
 
 log = logging.getLogger("lark_trio.compat")
+
+OnLoop = Callable[[Callable[[], bytes | None]], Awaitable[bytes | None]]
 
 
 def _marshal(dispatcher: object, result: object) -> str:
@@ -28,13 +30,15 @@ def _marshal(dispatcher: object, result: object) -> str:
 
 
 class SdkHandlers(Handlers):
-    """No event waits in a line and no run awaits, so they run one at a time and in order."""
+    """No event waits in a line: `on_loop` runs them one at a time, in the order of asking."""
 
     empty_result = b""
-    in_handler = False
 
-    def __init__(self, dispatcher: Callable[[], Any], callbacks_first: bool) -> None:
+    def __init__(
+        self, dispatcher: Callable[[], Any], on_loop: OnLoop, callbacks_first: bool
+    ) -> None:
         self._dispatcher = dispatcher
+        self._on_loop = on_loop
         self._callbacks_first = callbacks_first
 
     def takes(self, kind: str) -> bool:
@@ -51,19 +55,19 @@ class SdkHandlers(Handlers):
     def handling(self, event: Envelope, context: Context) -> Handling:
         return _SdkHandling(Event(event, context), self)
 
-    def dispatch(self, payload: bytes) -> bytes | None:
+    async def dispatch(self, payload: bytes) -> bytes | None:
         """The encoded result, or None if the dispatcher has no processor for it."""
+        return await self._on_loop(lambda: self._dispatch(payload))
+
+    def _dispatch(self, payload: bytes) -> bytes | None:
         dispatcher = self._dispatcher()
         dispatch = getattr(dispatcher, "_do_without_validation", None)
         try:
-            self.in_handler = True
             result = (dispatch or dispatcher.do_without_validation)(payload)
         except Exception as error:
             if type(error).__name__ == "EventException" and "processor not found" in str(error):
                 return None
             raise
-        finally:
-            self.in_handler = False
         return b"" if result is None else _marshal(dispatcher, result).encode()
 
 
@@ -76,4 +80,4 @@ class _SdkHandling(Handling):
         return self
 
     async def run(self, earlier: Sequence[Event] = ()) -> bytes | None:
-        return self._handlers.dispatch(self.event.raw)
+        return await self._handlers.dispatch(self.event.raw)

@@ -26,14 +26,24 @@ class ServerException(_SdkStyle):
     """A failure that would have been retried but for ``auto_reconnect=False``."""
 
 
-def translate(error: LarkError) -> LarkError:
+def _theirs(*names: str) -> tuple[type[Exception], ...]:
+    modules = [sys.modules.get(f"{sdk}.ws.exception") for sdk in SDKS]
+    return tuple(getattr(m, name) for m in modules for name in names if hasattr(m, name))
+
+
+def is_fatal(error: BaseException) -> bool:
+    """Whether it is a ``ClientException``, ours or an SDK's."""
+    return isinstance(error, (ClientException, *_theirs("ClientException")))
+
+
+def translate(error: LarkError, code: int | None) -> LarkError:
     own: type[_SdkStyle] = ClientException
     names = ["ClientException"]
     if isinstance(error, GaveUpError):
         names.append("ServerUnreachableException")
     elif isinstance(error, NetworkError):
         own, names = ServerException, ["ServerException"]
-    modules = [sys.modules.get(f"{sdk}.ws.exception") for sdk in SDKS]
-    theirs = tuple(getattr(m, name) for m in modules for name in names if hasattr(m, name))
-    blend: type[_SdkStyle] = type(own.__name__, (own, *theirs), {"__module__": __package__})
-    return blend(error.code, str(error))
+    blend: type[_SdkStyle] = type(
+        own.__name__, (own, *_theirs(*names)), {"__module__": __package__}
+    )
+    return blend(code, str(error))

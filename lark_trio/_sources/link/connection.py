@@ -13,7 +13,7 @@ import trio
 from trio_websocket import ConnectionClosed, WebSocketConnection, wrap_client_stream
 from wsproto.utilities import ProtocolError
 
-from ..._base.errors import LarkError, NetworkError, quoted
+from ..._base.errors import LarkError, NetworkError, TooManyConnectionsError, quoted
 from ..._base.json import load_object
 from ..._base.settings import MIB, USER_AGENT, Settings
 from ..._base.source import Sink
@@ -150,7 +150,10 @@ class Connection:
         settings, endpoint = self._settings, self._endpoint
 
         def check_head(head: bytes) -> None:
-            if refusal := handshake_refusal(head, endpoint, settings.domain):
+            refusal = handshake_refusal(head, endpoint, settings.domain)
+            if isinstance(refusal, TooManyConnectionsError):  # discovery can say the same
+                raise refusal from NetworkError("the gateway refused the handshake", code=514)
+            if refusal is not None:
                 raise refusal
 
         self._liveness = Liveness(self._schedule, trio.current_time())

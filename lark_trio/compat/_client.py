@@ -1,0 +1,218 @@
+"""The SDKs' client as their users know it, private lifecycle included."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import math
+import ssl
+import sys
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import trio
+
+from .._base.errors import LarkError
+from .._base.host import Host
+from .._base.settings import FEISHU, Settings, Timing, parse_headers
+from .._client.parts import HasParts, Parts
+from .._sources.link.discovery import discover
+from .._sources.link.options import LinkOptions
+from .._wire.endpoint import Endpoint
+from . import _arguments, _loop
+from ._dispatching import SdkHandlers
+from ._lifecycle import Lifecycle
+
+log = logging.getLogger("lark_trio.compat")
+
+
+class _Conn:
+    """What ``_conn`` holds while the link is up."""
+
+    def __init__(self, client: Client, link: object) -> None:
+        self._client = client
+        self.link = link
+
+    @property
+    def open(self) -> bool:
+        return self._client._conn is self
+
+    @property
+    def closed(self) -> bool:
+        return not self.open
+
+    async def close(self) -> None:
+        """As in the SDKs, a client that may reconnect then does."""
+        if self._client._auto_reconnect:
+            self._client.request_reconnect()
+        else:
+            await self._client._disconnect()
+
+
+class Client(HasParts):
+    """Takes the arguments of both SDKs' clients, and some for what bots used to patch."""
+
+    _lifecycle_class = Lifecycle
+
+    def __init__(
+        self,
+        app_id: str,
+        app_secret: str | None,
+        log_level: Any = None,
+        event_handler: Any = None,
+        domain: str = FEISHU,
+        auto_reconnect: bool = True,
+        source: str | None = None,
+        extra_ua_tags: list[str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        *,
+        client_assertion_provider: Any = None,
+        connection_host: str | None = None,
+        connection_headers: Mapping[str, str] | None = None,
+        proxy_url: str | None = None,
+        trust_env_proxy: bool | None = None,
+        handshake_timeout: float | None = None,
+        security: Any = None,
+        ssl_context: ssl.SSLContext | None = None,
+        ping_interval: float | None = None,
+        reconnect_interval: float | None = None,
+        reconnect_count: int | None = None,
+        receive_timeout: float = Timing.receive_timeout,
+        grace_period: float = Timing.grace_period,
+        inbox: str | None = None,
+        answer_card_frames: bool = False,
+    ) -> None:
+        self._app_id = app_id
+        self._log_level = log_level
+        self._event_handler = event_handler
+        self._auto_reconnect = auto_reconnect
+        #: Called on the client's loop when retrying begins, and when it has succeeded.
+        self.on_reconnecting: Callable[[], object] = lambda: None
+        self.on_reconnected: Callable[[], object] = lambda: None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._live: _Conn | None = None
+
+        settings = Settings(
+            app_id=app_id,
+            app_secret=app_secret or "",
+            domain=domain,
+            inbox=inbox,
+            limits=_arguments.limits(security, inbox),
+            timing=Timing(
+                handler_timeout=math.inf,  # a plain function cannot be cancelled
+                connect_timeout=handshake_timeout or Timing.connect_timeout,
+                ping_interval=ping_interval,
+                reconnect_interval=reconnect_interval,
+                reconnect_count=reconnect_count,
+                receive_timeout=receive_timeout,
+                grace_period=grace_period,
+            ),
+            proxy=proxy_url,
+            trust_env=trust_env_proxy is True,
+            ssl_context=ssl_context,
+            headers={
+                **parse_headers(headers),
+                "user-agent": _arguments.user_agent(source, extra_ua_tags),
+            },
+            assertion=_arguments.assertion(client_assertion_provider),
+        )
+        link = LinkOptions(
+            handshake_headers=parse_headers(connection_headers),
+            gateway_url=_arguments.gateway_url(connection_host, security),
+            may_reconnect=lambda: bool(self._auto_reconnect),
+            answer_card_frames=answer_card_frames,
+        )
+        handlers = SdkHandlers(
+            lambda: self._event_handler,
+            lambda handler: self._lifecycle.call(handler),
+            # A callback is not stored, so with an inbox it is out of order already.
+            callbacks_first=bool(inbox),
+        )
+        self._parts = Parts(settings, Host(), handlers, link)
+        self._lifecycle: Lifecycle = self._lifecycle_class(
+            self._parts, self._adopt_loop, self._call_hook
+        )
+
+    def start(self) -> None:
+        """Serve until `stop` or a fatal error, on a loop of its own."""
+        _loop.refuse_a_running_loop()
+        lifecycle = self._lifecycle
+        _loop.run(self.start_async(), lambda: bool((s := lifecycle.session) and s.in_handler))
+
+    async def start_async(self) -> None:
+        """Serve on the caller's loop until `stop` or a fatal error."""
+        await self._lifecycle.serve()
+
+    def stop(self) -> None:
+        """From any thread or a handler. It does not wait."""
+        self._lifecycle.stop()
+
+    def probe_endpoint(self, *, timeout: float) -> bool:
+        """Whether discovery works. It blocks, and opens no long connection."""
+        try:
+            find_gateway(self._parts, timeout)
+        except LarkError as error:
+            log.warning("the endpoint probe failed: %s", error)
+            return False
+        return True
+
+    def request_reconnect(self) -> None:
+        """Replace the connection, from any thread. It does nothing unless the client is serving."""
+        if (serving := self._parts.serving) is not None:
+            serving.reconnect()
+
+    # The SDKs' private lifecycle, which many bots drive themselves.
+
+    @property
+    def _conn(self) -> _Conn | None:
+        session = self._lifecycle.session
+        if session is None or (link := session.link) is None:
+            return None
+        if self._live is None or self._live.link is not link:
+            self._live = _Conn(self, link)
+        return self._live
+
+    @_conn.setter
+    def _conn(self, value: object) -> None:
+        """Bots reset it by hand. It tells the truth without that."""
+
+    async def _connect(self) -> None:
+        await self._lifecycle.connect()
+
+    async def _ping_loop(self) -> None:
+        """The engine pings. This only waits to be cancelled."""
+        await asyncio.get_running_loop().create_future()
+
+    async def _disconnect(self, *, expected_conn: object = None) -> bool:
+        return expected_conn in (None, self._conn) and await self._lifecycle.disconnect()
+
+    async def _reconnect(self) -> None:
+        if (session := self._lifecycle.serving) is None:
+            self._lifecycle.begin_retrying()
+            await self._connect()
+        else:
+            old = session.link
+            self.request_reconnect()
+            await self._lifecycle.until_connected(session, unlike=old)
+
+    def _adopt_loop(self) -> None:
+        vars(sys.modules[__package__])["loop"] = self._loop = asyncio.get_running_loop()
+        if self._log_level is not None:  # the SDKs' own logger, which their dispatcher writes to
+            logging.getLogger("Lark").setLevel(getattr(self._log_level, "value", self._log_level))
+
+    def _call_hook(self, name: str) -> None:
+        try:
+            getattr(self, name)()
+        except Exception:
+            log.exception("%s failed", name)
+
+
+def find_gateway(parts: Parts, timeout: float | None) -> Endpoint:
+    """Discovery alone. It blocks, and uses a thread, as the caller's may be running a loop."""
+    seconds = parts.settings.timing.connect_timeout if timeout is None else timeout
+    with ThreadPoolExecutor(1) as thread:
+        found = thread.submit(
+            lambda: trio.run(discover, parts.settings, parts.link, parts.host, seconds)
+        )
+        return found.result()[0]

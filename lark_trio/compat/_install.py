@@ -1,0 +1,57 @@
+"""`install`: its options, and its notice."""
+
+from __future__ import annotations
+
+import logging
+import os
+from typing import Any
+
+from .._base.errors import ConfigError
+from .._base.version import __version__
+from .._inbox.urls import parse_inbox
+from ._client import Client
+from ._installed import InstalledClient
+from ._patching import patch
+
+log = logging.getLogger("lark_trio.compat")
+
+INBOX_VARIABLE = "LARK_TRIO_INBOX"
+OPTIONS = (
+    "inbox",
+    "answer_card_frames",
+    "ssl_context",
+    "proxy_url",
+    "trust_env_proxy",
+    "handshake_timeout",
+    "ping_interval",
+    "reconnect_interval",
+    "reconnect_count",
+    "receive_timeout",
+    "grace_period",
+)
+
+
+def install(**options: Any) -> None:
+    """Make ``lark_oapi.ws.Client``, and ``FeishuChannel``'s transport, ours.
+
+    It works before or after an SDK is imported, and imports none. A module that has already taken
+    the SDK's class under a name of its own, or as a base, keeps it.
+
+    `options` are keywords of `Client`, such as ``inbox``, for each client that the program makes
+    without them. Calling again changes only those that it names. ``LARK_TRIO_INBOX`` stands in for
+    an ``inbox`` that was never given.
+    """
+    if unknown := sorted(options.keys() - OPTIONS):
+        raise TypeError(f"install() has no option {unknown[0]!r}: use {', '.join(OPTIONS)}")
+    chosen = InstalledClient._installed_with | options
+    if "inbox" not in chosen and (inbox := os.environ.get(INBOX_VARIABLE, "").strip()):
+        try:
+            chosen["inbox"] = inbox
+            parse_inbox(inbox)
+        except ConfigError as error:
+            raise ConfigError(f"{INBOX_VARIABLE}: {error}") from None
+    Client("", "", **chosen)  # a bad value is refused now, not deep inside the program
+    InstalledClient._installed_with = chosen
+    if patch(InstalledClient):
+        # A warning, as nothing lower shows before the program has set up its logging.
+        log.warning("lark-trio %s now stands in for the SDKs' long-connection client", __version__)
