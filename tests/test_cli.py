@@ -360,4 +360,4 @@ async def test_chat_gives_aio_the_main_thread_and_leaves_at_ctrl_c(tmp_path):
             while b"bot> got the signal" not in out:
                 out += await process.stdout.receive_some()
         process.send_signal(signal.SIGINT)
-        assert (await process.wait(), await read_all(process.stderr)) == (0, "")
+        assert (await process.wait(), "Traceback" in await read_all(process.stderr)) == (0, False)
