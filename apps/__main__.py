@@ -22,6 +22,16 @@ APPS = {
 }
 
 
+def find_python() -> str:
+    """An installed Python 3.12, which AstrBot needs. A shim of pyenv's is told the version."""
+    ask = ["python3.12", "-c", "import sys; print(sys.executable)"]
+    try:
+        found = subprocess.check_output(ask, env=os.environ | {"PYENV_VERSION": "3.12"}, text=True)
+    except (OSError, subprocess.CalledProcessError):
+        sys.exit("The apps need Python 3.12: install it, or pass ARGS='--python PATH'.")
+    return found.strip()
+
+
 def fetch(name: str, python: str) -> Path:
     """The interpreter that has the app and our dependencies. With pip, this takes far longer."""
     if not UV.exists():
@@ -29,7 +39,8 @@ def fetch(name: str, python: str) -> Path:
         subprocess.run([*pip, "--target", HOME / "uv", "uv"], check=True)
     interpreter = HOME / name / "bin/python"
     if not interpreter.exists():
-        subprocess.run([UV, "venv", "--quiet", "--python", python, HOME / name], check=True)
+        venv = [UV, "venv", "--quiet", "--no-python-downloads", "--python", python]
+        subprocess.run([*venv, HOME / name], check=True)
     install = [UV, "pip", "install", "--quiet", "--python", interpreter]
     subprocess.run([*install, "-r", ROOT / "pyproject.toml", *APPS[name]], check=True)
     return interpreter
@@ -60,9 +71,10 @@ def passes(name: str, interpreter: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser("python -m apps", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=APPS, default=list(APPS))
-    parser.add_argument("--python", default="3.12", help="for the apps; AstrBot needs 3.12")
+    parser.add_argument("--python", help="the apps' interpreter; by default, python3.12")
     args = parser.parse_args()
-    results = [passes(name, fetch(name, args.python)) for name in args.only]
+    python = args.python or find_python()
+    results = [passes(name, fetch(name, python)) for name in args.only]
     return 0 if all(results) else 1
 
 
