@@ -429,6 +429,22 @@ async def test_stopping_the_loop_closes_the_link(installed, platform):
     assert [await link.closed() for link in platform.links] == [1000]
 
 
+@interrupts
+async def test_a_loop_that_is_closed_under_the_client_ends_the_link(installed, platform):
+    def connect_and_close():
+        loop = asyncio.new_event_loop()
+        loop.run_until_complete(make(installed, platform)._connect())
+        loop.close()
+
+    await trio.to_thread.run_sync(connect_and_close)
+    assert (await codes(await platform.push("t")), await platform.links[0].closed()) == (
+        [500],
+        1000,
+    )
+    await engines_ended()
+    gc.collect()
+
+
 @pytest.mark.parametrize("kind", [SystemExit, KeyboardInterrupt, Halt, asyncio.CancelledError])
 async def test_only_an_exit_in_a_handler_ends_the_plain_clients_start(platform, kind):
     def handler(payload):

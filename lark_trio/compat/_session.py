@@ -54,6 +54,7 @@ class Session:
         self._exits = exits
         self._retrying = retrying
         self._calls: deque[Callable[[], None]] = deque()
+        self._finished: deque[trio.Event] = deque()
         self._waiters: set[Callable[[], None]] = set()
         self._scope = trio.CancelScope()
         self._cancelled = False
@@ -103,9 +104,9 @@ class Session:
         try:
             while not self.ended:
                 await self.until(lambda: self._calls)
-                if self._calls:
+                for _ in range(len(self._calls)):
                     contextvars.copy_context().run(self._calls.popleft())
-                    await asyncio.sleep(0)  # the tasks that a handler made get their turn
+                await asyncio.sleep(0)  # the tasks that handlers made get their turn
             await self.wait()
         except GeneratorExit:  # its loop is gone
             self.cancel()
@@ -145,19 +146,24 @@ class Session:
         def run() -> None:
             if not done.is_set() and not self._cancelled:
                 results.append(self._run_handler(fn))
-                self._on_trio(done.set)
+                self._finished.append(done)
+                if len(self._finished) == 1:  # else Trio has been told already
+                    self._on_trio(self._wake_callers)
 
+        if self.loop.is_closed():  # staying connected would ack events that nobody handles
+            self.cancel()
         self._calls.append(run)
-        self._changed()
+        if len(self._calls) == 1:  # else the loop has been told already
+            self._changed()
         try:
-            while not done.is_set():
-                if self.loop.is_closed():  # staying connected would ack events that nobody handles
-                    self.cancel()
-                with trio.move_on_after(1):
-                    await done.wait()
+            await done.wait()
         finally:
             done.set()
         return results.pop().unwrap()
+
+    def _wake_callers(self) -> None:
+        while self._finished:
+            self._finished.popleft().set()
 
     def _main(self) -> None:
         try:
