@@ -6,6 +6,7 @@ import gc
 import inspect
 import itertools
 import json
+import linecache
 import os
 import queue
 import subprocess
@@ -392,7 +393,10 @@ async def test_an_exit_at_any_line_of_an_events_path_comes_out_of_start(installe
     def trace(frame, event, arg):
         if event == "line" and armed.is_set():
             place = frame.f_code.co_filename, frame.f_lineno
-            if place not in tried and "weakref" not in place[0]:  # Python drops those
+            # Python drops an exception in a weak reference's callback, and injects none between
+            # a block's end and its `__exit__`, where a trace function could leave a lock held.
+            unreal = "weakref" in place[0] or linecache.getline(*place).lstrip().startswith("with ")
+            if place not in tried and not unreal:
                 tried.add(place)
                 landed.append(place)
                 raise SystemExit
