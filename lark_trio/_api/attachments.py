@@ -13,7 +13,7 @@ import trio
 from .._base.host import Host
 from .._net.http import Download
 from . import files
-from .client import Api
+from .caller import Caller
 from .messages import MESSAGE
 from .paths import fill, with_query
 
@@ -41,17 +41,17 @@ class Attachment:
     #: As the sender gave it, so not safe as a path: `save` takes care of that.
     name: str
     message_id: str
-    _api: Api = field(repr=False, compare=False)
+    _caller: Caller = field(repr=False, compare=False)
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[AsyncIterator[bytes]]:
         """The content in chunks, never held whole."""
-        host, opened = self._api._host, list[Download]()
+        host, opened = self._caller.host, list[Download]()
 
         async def start() -> None:
             opened.append(await self._download())
 
-        async with self._api._open():
+        async with self._caller.open():
             try:
                 await host.engine(start)
                 yield _Chunks(opened[0], host)
@@ -66,14 +66,14 @@ class Attachment:
 
     async def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write it to a new file directly in `folder`. A failed download leaves no file."""
-        return await self._api._run(self._save, folder)
+        return await self._caller.run(self._save, folder)
 
     async def _download(self) -> Download:
         path = fill(
             f"{MESSAGE}/resources/{{key}}", {"message_id": self.message_id, "key": self.key}
         )
         kind = "image" if self.kind == "image" else "file"
-        return await self._api._transport.download(with_query(path, {"type": kind}))
+        return await self._caller.transport.download(with_query(path, {"type": kind}))
 
     async def _save(self, folder: str | os.PathLike[str]) -> Path:
         download = await self._download()

@@ -1,32 +1,22 @@
-"""``client.api``: called from the user's loop, carried out on Trio."""
+"""``client.api``"""
 
 from __future__ import annotations
 
 import functools
-import logging
 import re
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
-
-import trio
+from contextlib import AbstractAsyncContextManager
+from typing import Any
 
 from .._base.errors import ApiError
-from .._base.host import Host
 from .._base.json import Object, as_list, as_object, as_text
-from .._base.logs import log_failure
 from .._content.writing import Content, File, Image
 from . import files, messages
-from .messages import MESSAGE, Destination
+from .caller import Caller, SentMessage, Stream
+from .messages import MESSAGE
 from .paths import fill, with_query
-from .streaming import Pump
-from .transport import Transport
 
-log = logging.getLogger("lark_trio.api")
-
-T = TypeVar("T")
 _TAKES_UUID = re.compile(r"/im/v1/messages(/[^/?]+/reply)?(\?.*)?")
 
 
@@ -36,13 +26,13 @@ class Api:
     While the client serves, or inside ``async with client.api:``, calls share connections.
     """
 
-    def __init__(self, transport: Transport, host: Host) -> None:
-        self._transport = transport
-        self._host = host
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._transport = caller.transport
         self._entered: list[AbstractAsyncContextManager[None]] = []
 
     async def __aenter__(self) -> Api:
-        session = self._open()
+        session = self._caller.open()
         await session.__aenter__()
         self._entered.append(session)
         return self
@@ -70,7 +60,7 @@ class Api:
         if idempotent is None:
             deduplicated = _TAKES_UUID.fullmatch(path) and as_object(json).get("uuid")
             idempotent = method in ("GET", "PUT") or bool(deduplicated)
-        return await self._run(
+        return await self._caller.run(
             functools.partial(self._transport.call, method, path, json, safe=idempotent)
         )
 
@@ -94,31 +84,31 @@ class Api:
 
     async def bot(self) -> dict[str, Any]:
         """The bot's own ``open_id``, ``app_name`` and so on, fetched once."""
-        return dict(self._transport.bot or await self._run(self._transport.identify))
+        return dict(self._transport.bot or await self._caller.run(self._transport.identify))
 
     async def send(
         self, to: str, content: Content, *, id_type: str | None = None, key: str | None = None
     ) -> SentMessage:
         """Send to a chat or a user. The same `key` and content within an hour are sent once."""
         destination = messages.to_receiver(to, id_type)
-        return await self._post(destination, content, key or messages.random_seed())
+        return await self._caller.post(destination, content, key or messages.random_seed())
 
     async def reply(
         self, message_id: str, content: Content, *, in_thread: bool = False, key: str | None = None
     ) -> SentMessage:
         destination = messages.to_message(message_id, in_thread)
-        return await self._post(destination, content, key or messages.random_seed())
+        return await self._caller.post(destination, content, key or messages.random_seed())
 
     def stream(self, to: str, *, id_type: str | None = None) -> AbstractAsyncContextManager[Stream]:
         """A Markdown answer that grows as it is written."""
-        return self._stream(messages.to_receiver(to, id_type), messages.random_seed())
+        return self._caller.stream(messages.to_receiver(to, id_type), messages.random_seed())
 
     async def edit(self, message_id: str, content: Content) -> None:
         """Replace the text of one of the bot's messages, or its card with another."""
-        await self._run(messages.edit, self._transport, message_id, content)
+        await self._caller.edit(message_id, content)
 
     async def recall(self, message_id: str) -> None:
-        await self.request("DELETE", MESSAGE, ids={"message_id": message_id})
+        await self._caller.recall(message_id)
 
     async def react(self, message_id: str, emoji: str) -> str:
         """Add a reaction such as ``"THUMBSUP"``, and return its id."""
@@ -141,59 +131,7 @@ class Api:
             kind = "image" if isinstance(item, Image) else "file"
             return await files.upload(self._transport, kind, *await files.load(item))
 
-        return await self._run(upload)
-
-    async def _run(self, fn: Callable[..., Awaitable[T]], *args: object) -> T:
-        async def in_session() -> T:
-            async with self._transport.open():
-                return await fn(*args)
-
-        async with self._host.held():
-            return await self._host.engine(in_session)
-
-    @asynccontextmanager
-    async def _open(self) -> AsyncIterator[None]:
-        async with self._host.held():
-            acquired = False
-
-            async def acquire() -> None:
-                nonlocal acquired
-                await self._transport.acquire()
-                acquired = True  # even if the caller was cancelled meanwhile
-
-            try:
-                await self._host.engine(acquire)
-                yield
-            finally:
-                if acquired:
-                    await self._host.engine(self._transport.release)
-
-    async def _post(self, destination: Destination, content: Content, seed: str) -> SentMessage:
-        sent = await self._run(messages.post, self._transport, destination, content, seed)
-        ids = tuple(as_text(message.get("message_id")) for message in sent)
-        return SentMessage(ids[0], as_text(sent[0].get("chat_id")), ids, self)
-
-    @asynccontextmanager
-    async def _stream(self, destination: Destination, seed: str) -> AsyncIterator[Stream]:
-        pump = Pump(self._transport, destination, seed)
-        failure = None
-        try:
-            async with self._open(), self._host.alongside(pump.run):
-                try:
-                    yield Stream(pump, self._host)
-                except Exception as error:
-                    failure = error  # held back, so that the pump finishes with no hurry
-                await self._host.engine(pump.close)
-        # Trio raises its cancellation again at the next checkpoint. asyncio's must pass.
-        except (Exception, trio.Cancelled):
-            if failure is None:
-                raise
-        except BaseException:
-            if failure is not None:
-                log_failure(log, failure, "a stream's block failed, and was then cancelled")
-            raise
-        if failure is not None:
-            raise failure
+        return await self._caller.run(upload)
 
 
 class _Pages:
@@ -224,34 +162,3 @@ class _Pages:
             self._items.extend(as_list(page.get(self._key)))
             self._token = token
         return self._items.popleft()
-
-
-class Stream:
-    """Where a streaming answer is written."""
-
-    def __init__(self, pump: Pump, host: Host) -> None:
-        self._pump = pump
-        self._host = host
-
-    async def write(self, chunk: str) -> None:
-        """Add Markdown. It waits only when the platform has fallen far behind."""
-        if not isinstance(chunk, str):
-            raise TypeError(f"write takes a str, not {type(chunk).__name__}")
-        await self._host.engine(self._pump.write, chunk)
-
-
-@dataclass(frozen=True)
-class SentMessage:
-    """A message of the bot's. Long text goes as several: `message_id` is the first of `parts`."""
-
-    message_id: str
-    chat_id: str
-    parts: tuple[str, ...]
-    _api: Api = field(repr=False, compare=False)
-
-    async def edit(self, content: Content) -> None:
-        await self._api.edit(self.message_id, content)
-
-    async def recall(self) -> None:
-        for part in self.parts:
-            await self._api.recall(part)

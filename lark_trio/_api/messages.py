@@ -80,3 +80,7 @@ async def edit(transport: Transport, message_id: str, content: Content) -> None:
     else:
         body = {"msg_type": part.kind, "content": part.content}
         await transport.call("PUT", path, body, safe=True)
+
+
+async def recall(transport: Transport, message_id: str) -> None:
+    await transport.call("DELETE", fill(MESSAGE, {"message_id": message_id}), safe=False)

@@ -137,21 +137,30 @@ class Transport:
     async def send(
         self, method: str, path: str, body: bytes | None, headers: dict[str, str], *, safe: bool
     ) -> Object:
+        return answers.data_of(await self.exchange(method, path, body, headers, safe=safe))
+
+    async def exchange(
+        self, method: str, path: str, body: bytes | None, headers: dict[str, str], *, safe: bool
+    ) -> Object:
+        """Like `send`, but it returns the whole answer, with whatever stands beside ``data``."""
         url, timeout = self._url(path), self._settings.timing.request_timeout
 
         async def attempt(own: dict[str, str]) -> Response:
             return await self._session.http.request(method, url, own | headers, body, timeout)
 
-        return answers.data_of(await self._retrying(f"{method} {path}", attempt, safe=safe))
+        return await self._retrying(f"{method} {path}", attempt, safe=safe)
 
-    async def download(self, path: str) -> Download:
+    async def download(self, path: str, extra: dict[str, str] | None = None) -> Download:
+        """The open body of a 200 or a 206. `extra` are headers, such as ``range``."""
         url, timeout = self._url(path), self._settings.timing.request_timeout
         opened: list[Download] = []
 
         async def attempt(headers: dict[str, str]) -> Response:
-            download = await self._session.http.download(url, headers, timeout)
+            download = await self._session.http.download(url, headers | (extra or {}), timeout)
             try:
-                if download.status == 200 and not await answers.is_error(download):
+                if download.status == 206 or (
+                    download.status == 200 and not await answers.is_error(download)
+                ):
                     opened.append(download)
                     return Response(200, {}, b"{}")
                 return await download.whole()

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
+from .._api.caller import Caller
 from .._api.client import Api
-from .._api.replies import Replies
 from .._base.host import Host, Parcel
 from .._wire.envelope import Envelope
 
@@ -71,5 +71,5 @@ class Session(Protocol):
 class Context:
     host: Host
     api: Api
-    replies: Replies
+    caller: Caller
     session: Session

@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, cast
 
 from .._api import messages
-from .._api.client import SentMessage, Stream
+from .._api.caller import SentMessage, Stream
 from .._content.writing import Content
 from .._wire.envelope import CARD_ACTION, MESSAGE
 from .context import Question, Wanted
@@ -36,11 +36,11 @@ class Replyable(Event):
     async def reply(self, content: Content, *, in_thread: bool = False) -> SentMessage:
         """Reply. If the handler runs again within an hour, the same reply is not repeated."""
         destination = self._destination(in_thread)
-        return await self._context.replies.post(destination, content, self._next_seed())
+        return await self._context.caller.post(destination, content, self._next_seed())
 
     def stream(self, *, in_thread: bool = False) -> AbstractAsyncContextManager[Stream]:
         """Reply with Markdown that grows as it is written."""
-        return self._context.replies.stream(self._destination(in_thread), self._next_seed())
+        return self._context.caller.stream(self._destination(in_thread), self._next_seed())
 
 
 class InChat(Replyable):

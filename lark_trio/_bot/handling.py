@@ -211,5 +211,5 @@ class Handling:
 
 async def _identify(event: Event) -> None:
     """A message with mentions cannot be read until the bot knows its own id."""
-    if event._envelope.has_mentions and event._context.replies.bot is None:
+    if event._envelope.has_mentions and event._context.caller.transport.bot is None:
         await event._context.api.bot()

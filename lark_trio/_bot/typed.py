@@ -114,7 +114,7 @@ class Message(InChat):
         return found
 
     def _own_key(self, mentions: dict[str, Mention]) -> str | None:
-        own = (self._context.replies.bot or {}).get("open_id")
+        own = (self._context.caller.transport.bot or {}).get("open_id")
         return next((key for key, who in mentions.items() if own and who.open_id == own), None)
 
     @property
@@ -155,7 +155,7 @@ class Message(InChat):
     @property
     def attachments(self) -> tuple[Attachment, ...]:
         return tuple(
-            Attachment(kind, key, name, self.message_id, self._context.api)
+            Attachment(kind, key, name, self.message_id, self._context.caller)
             for kind, key, name in reading.files(self.kind, self.content)
         )
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from .._api.caller import Caller
 from .._api.client import Api
 from .._api.transport import Transport
 from .._base.errors import ConfigError
@@ -64,7 +65,8 @@ class Parts:
         self.host = host
         self.handlers = handlers
         self.transport = Transport(self.settings, host)
-        self.api = Api(self.transport, host)
+        self.caller = Caller(self.transport, host)
+        self.api = Api(self.caller)
         self.board = Board()
         self.counters = Counters()
         self.memory = MemoryInbox(settings.limits.dedupe_ids, settings.timing.dedupe_window)

@@ -10,11 +10,9 @@ from typing import NoReturn
 
 import trio
 
+from .._api.caller import Caller
 from .._api.client import Api
-from .._api.replies import Replies
-from .._api.transport import Transport
 from .._base.errors import InboxError
-from .._base.host import Host
 from .._base.settings import Settings
 from .._base.stats import Counters
 from .._base.status import Board
@@ -50,9 +48,8 @@ class Engine:
         settings: Settings,
         *,
         handlers: Handlers,
-        host: Host,
         api: Api,
-        transport: Transport,
+        caller: Caller,
         memory: MemoryInbox,
         durable: DurableInbox | None,
         board: Board,
@@ -69,8 +66,10 @@ class Engine:
         self._lines = lines = Lines()
         self._waits = waits = Waits(lines)
         self._slots = slots = Slots(limits.concurrency, lines, durable)
-        self._outage = Outage(transport, lines)
-        self._attempts = Attempts(handlers, host, timing.handler_timeout, self._outage, counters)
+        self._outage = Outage(caller.transport, lines)
+        self._attempts = Attempts(
+            handlers, caller.host, timing.handler_timeout, self._outage, counters
+        )
         self._endings = endings = Endings(memory, durable, backlog, handlers, counters)
         self._intake = Intake(
             limits,
@@ -86,7 +85,7 @@ class Engine:
             counters,
         )
         session = Conversations(nursery, backlog, lines, waits, slots, self._attempts, endings)
-        self._context = Context(host, api, Replies(api), session)
+        self._context = Context(caller.host, api, caller, session)
         #: The `Sink` for sources.
         self.receive = self._intake.receive
 

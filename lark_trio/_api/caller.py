@@ -1,0 +1,121 @@
+"""API calls as they are made from the user's loop, and carried out on Trio."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import trio
+
+from .._base.host import Host
+from .._base.json import as_text
+from .._base.logs import log_failure
+from .._content.writing import Content
+from . import messages
+from .messages import Destination
+from .streaming import Pump
+from .transport import Transport
+
+log = logging.getLogger("lark_trio.api")
+
+T = TypeVar("T")
+
+
+class Caller:
+    """What `Api` and the typed events are made of. A `seed` tells the platform a repeat."""
+
+    def __init__(self, transport: Transport, host: Host) -> None:
+        self.transport = transport
+        self.host = host
+
+    async def run(self, fn: Callable[..., Awaitable[T]], *args: object) -> T:
+        async def in_session() -> T:
+            async with self.transport.open():
+                return await fn(*args)
+
+        async with self.host.held():
+            return await self.host.engine(in_session)
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        async with self.host.held():
+            acquired = False
+
+            async def acquire() -> None:
+                nonlocal acquired
+                await self.transport.acquire()
+                acquired = True  # even if the caller was cancelled meanwhile
+
+            try:
+                await self.host.engine(acquire)
+                yield
+            finally:
+                if acquired:
+                    await self.host.engine(self.transport.release)
+
+    async def post(self, destination: Destination, content: Content, seed: str) -> SentMessage:
+        sent = await self.run(messages.post, self.transport, destination, content, seed)
+        ids = tuple(as_text(message.get("message_id")) for message in sent)
+        return SentMessage(ids[0], as_text(sent[0].get("chat_id")), ids, self)
+
+    @asynccontextmanager
+    async def stream(self, destination: Destination, seed: str) -> AsyncIterator[Stream]:
+        pump = Pump(self.transport, destination, seed)
+        failure = None
+        try:
+            async with self.open(), self.host.alongside(pump.run):
+                try:
+                    yield Stream(pump, self.host)
+                except Exception as error:
+                    failure = error  # held back, so that the pump finishes with no hurry
+                await self.host.engine(pump.close)
+        # Trio raises its cancellation again at the next checkpoint. asyncio's must pass.
+        except (Exception, trio.Cancelled):
+            if failure is None:
+                raise
+        except BaseException:
+            if failure is not None:
+                log_failure(log, failure, "a stream's block failed, and was then cancelled")
+            raise
+        if failure is not None:
+            raise failure
+
+    async def edit(self, message_id: str, content: Content) -> None:
+        await self.run(messages.edit, self.transport, message_id, content)
+
+    async def recall(self, message_id: str) -> None:
+        await self.run(messages.recall, self.transport, message_id)
+
+
+class Stream:
+    """Where a streaming answer is written."""
+
+    def __init__(self, pump: Pump, host: Host) -> None:
+        self._pump = pump
+        self._host = host
+
+    async def write(self, chunk: str) -> None:
+        """Add Markdown. It waits only when the platform has fallen far behind."""
+        if not isinstance(chunk, str):
+            raise TypeError(f"write takes a str, not {type(chunk).__name__}")
+        await self._host.engine(self._pump.write, chunk)
+
+
+@dataclass(frozen=True)
+class SentMessage:
+    """A message of the bot's. Long text goes as several: `message_id` is the first of `parts`."""
+
+    message_id: str
+    chat_id: str
+    parts: tuple[str, ...]
+    _caller: Caller = field(repr=False, compare=False)
+
+    async def edit(self, content: Content) -> None:
+        await self._caller.edit(self.message_id, content)
+
+    async def recall(self) -> None:
+        for part in self.parts:
+            await self._caller.recall(part)
