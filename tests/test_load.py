@@ -8,8 +8,11 @@ from support import MESSAGE, codes, data_frame, envelope, message_body, recorder
 from lark_trio import Limits, Timing
 
 
-async def test_a_burst_of_20000_in_one_chat_sheds_none(platform):
-    client, handled = platform.client(), []
+@pytest.mark.parametrize(
+    ("inbox", "count"), [("memory", 20_000), ("sqlite", 2000), ("redis", 2000)], indirect=["inbox"]
+)
+async def test_a_burst_in_one_chat_sheds_none(platform, inbox, count):
+    client, handled = platform.client(inbox=inbox, timing=Timing(grace_period=60)), []
 
     @client.on_message()
     async def handler(message):
@@ -17,12 +20,12 @@ async def test_a_burst_of_20000_in_one_chat_sheds_none(platform):
 
     async with platform.serve(client):
         link = await platform.connected()
-        for n in range(20_000):
+        for n in range(count):
             payload = envelope(f"e{n}", message_body(f"om_{n}", str(n)), MESSAGE)
             await link.send(data_frame(payload, f"m{n}"))
-        await platform.until(lambda: len(link.acks) == 20_000, timeout=60)
+        await platform.until(lambda: len(link.acks) == count, timeout=60)
     assert {ack.code for ack in link.acks} == {200}
-    assert handled == list(range(20_000))
+    assert handled == list(range(count))
 
 
 async def test_hundreds_of_handlers_wait_at_once_and_delay_nothing(platform):

@@ -101,16 +101,17 @@ class Attempts:
         try:
             with trio.move_on_after(seconds):
                 return await self._host.call(fn, *args)
+            return TimeoutError(f"cancelled after {limit} ({seconds:g} s)")
         except BaseException as error:
-            found = leaves(error)
-            if any(isinstance(leaf, KeyboardInterrupt) for leaf in found):
+            kinds = {type(leaf) for leaf in leaves(error)}
+            if any(issubclass(kind, KeyboardInterrupt) for kind in kinds):
                 raise
-            if trio.current_effective_deadline() == -math.inf:  # the engine is being cancelled
-                if not all(isinstance(leaf, trio.Cancelled) for leaf in found):
-                    log_failure(log, error, "a handler failed as it was being cancelled")
-                await trio.lowlevel.checkpoint()
-            return error
-        return TimeoutError(f"cancelled after {limit} ({seconds:g} s)")
+            if trio.current_effective_deadline() > -math.inf:
+                return error
+            if kinds != {trio.Cancelled}:
+                log_failure(log, error, "a handler failed as it was being cancelled")
+        # The engine is being cancelled. Raised afresh, that does not keep the handler's frames.
+        await trio.sleep_forever()
 
     async def _report(self, jobs: list[Job], handling: Handling, error: BaseException) -> Outcome:
         """Answer at once, log, and call the error hooks."""

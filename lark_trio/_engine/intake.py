@@ -26,6 +26,7 @@ from .acks import Ack, Acks, Ledger
 from .backlog import Backlog
 from .endings import Endings
 from .job import Job
+from .lines import Lines
 from .slots import Slots
 from .waits import Waits
 
@@ -34,10 +35,14 @@ log = logging.getLogger("lark_trio.handlers")
 #: The most that goes in one commit.
 BATCH = 1000
 BATCH_BYTES = 8 * MIB
+#: Acks have a deadline and handlers have none. So a commit of this many events, which only a burst
+#: makes, holds handlers back for a moment.
+BURST = 50
+BURST_HOLD = 0.1
 MAX_AT_DOOR = 1000
 
 
-@dataclass
+@dataclass(eq=False)
 class Intake:
     limits: Limits
     handlers: Handlers
@@ -45,6 +50,7 @@ class Intake:
     durable: DurableInbox | None
     ledger: Ledger
     backlog: Backlog
+    lines: Lines
     waits: Waits
     slots: Slots
     endings: Endings
@@ -177,6 +183,8 @@ class Intake:
             oldest = list(itertools.islice(self.unstored, BATCH))
             sizes = itertools.accumulate((len(job.envelope.raw) for job in oldest), initial=0)
             jobs = [job for job, before in zip(oldest, sizes, strict=False) if before < BATCH_BYTES]
+            if len(jobs) >= BURST:
+                self.lines.hold(self, BURST_HOLD)
             try:
                 are_new: list[bool] | None = await inbox.add([job.entry for job in jobs])
             except InboxError:

@@ -148,8 +148,11 @@ class Lines:
             self._review(line)
 
     async def wait_until_idle(self) -> None:
-        """After `hurry`: until no turn is under way and none can start, retries aside."""
-        while self._under_way or self._next_due():
+        """After `hurry`: until no turn is under way and none is to come soon.
+
+        It waits for no retry, and for nothing that is held back with no end in sight.
+        """
+        while self._under_way or self._next_due() or self._is_held_briefly():
             await self._settled.park()
 
     # For conversations
@@ -189,24 +192,22 @@ class Lines:
         elif not line.jobs:
             del self._lines[line.name]
 
-    def _held_until(self) -> float | None:
-        until = max(self._holds.values(), default=None)
-        return until if until is not None and until > trio.current_time() else None
+    def _is_held_briefly(self) -> bool:
+        return self.turns_due > 0 and max(self._holds.values(), default=0) < math.inf
 
     def _next_alarm(self) -> float:
         times = [agenda[0][0] for agenda in (self._retrying, self._gathering) if agenda]
-        return min([*times, self._held_until() or math.inf])
+        return min([*times, *self._holds.values()])
 
     def _next_due(self) -> deque[_Line]:
         """The most urgent lines that may start."""
-        if self._retrying or self._gathering:
+        if self._retrying or self._gathering or self._holds:
             now = trio.current_time()
+            self._holds = {holder: end for holder, end in self._holds.items() if end > now}
             for line in (*self._retrying.reached(now), *self._gathering.reached(now)):
                 self._review(line)
         prompt, urgent, normal = self._due
-        if prompt or (self._holds and self._held_until() is not None):
-            return prompt
-        return urgent or normal
+        return prompt if prompt or self._holds else urgent or normal
 
     def _take_head(self, line: _Line) -> list[Job]:
         """The events of a due line's next turn. If there are none yet, the line is put off."""

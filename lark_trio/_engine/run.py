@@ -78,6 +78,7 @@ class Engine:
             durable,
             ledger,
             backlog,
+            lines,
             waits,
             slots,
             endings,

@@ -144,7 +144,8 @@ class Slots:
     async def outlast_runs_before(self, moment: float) -> None:
         """Until all the runs that had begun by `moment` have ended."""
         while run := next((run for run in reversed(self._runs) if run.began <= moment), None):
-            run.ended = run.ended or trio.Event()
+            if run.ended is None:
+                run.ended = trio.Event()
             await run.ended.wait()
 
     async def _note_running(self, run: Run) -> list[Job]:
