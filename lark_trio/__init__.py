@@ -20,9 +20,12 @@ from ._base.settings import Assertion, Limits, Timing
 from ._base.stats import Stats
 from ._base.status import State, Status
 from ._base.version import __version__
+from ._bot.card_action import CardAction
 from ._bot.event import Event
+from ._bot.message import Message
 from ._bot.router import Router
-from ._bot.typed import CardAction, Membership, MenuClick, Message, Reaction, User
+from ._bot.typed import Membership, MenuClick, Reaction
+from ._bot.user import User
 from ._client.client import Client
 from ._content.writing import File, Image, Markdown, Mention
 

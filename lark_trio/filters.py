@@ -6,9 +6,11 @@ import re
 from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
 
+from ._bot.card_action import CardAction
 from ._bot.event import Event
 from ._bot.filter import Filter
-from ._bot.typed import CardAction, MenuClick, Message
+from ._bot.message import Message
+from ._bot.typed import MenuClick
 
 __all__ = [
     "Filter",

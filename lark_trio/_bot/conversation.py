@@ -18,7 +18,8 @@ from .filter import Condition, as_filters
 from .routes import Route
 
 if TYPE_CHECKING:
-    from .typed import CardAction, Message
+    from .card_action import CardAction
+    from .message import Message
 
 
 class Replyable(Event):

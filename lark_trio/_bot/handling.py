@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 from .._wire.envelope import CARD_ACTION, MESSAGE, Envelope
 from .context import Context
 from .event import Event
+from .message import Message
 from .routes import Function, Handler, Order, Plan, Route, Scope
-from .typed import Message, make_event
+from .typed import make_event
 
 
 class Priority(enum.IntEnum):

@@ -18,6 +18,7 @@ from .checks import (
     check_type,
 )
 from .filter import Condition
+from .message import Message
 from .routes import Handler, Order, Scope
 
 Fn = TypeVar("Fn", bound=Callable[..., Awaitable[Any]])
@@ -43,9 +44,7 @@ class Registry:
     def on_message(
         self,
         *filters: Condition,
-        ordered: bool
-        | Literal["chat", "thread", "user"]
-        | Callable[[typed.Message], object] = True,
+        ordered: bool | Literal["chat", "thread", "user"] | Callable[[Message], object] = True,
         batch: float | None = None,
     ) -> Callable[[Fn], Fn]:
         """Handle a `Message`. Those of one line run one at a time, in the order of arrival.

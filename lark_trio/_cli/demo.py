@@ -8,7 +8,7 @@ import trio
 
 from .. import cards, filters
 from .._bot.event import Event
-from .._bot.typed import Message
+from .._bot.message import Message
 from .._client.client import Client
 from ..testing import BotMessage, Chat, Platform
 

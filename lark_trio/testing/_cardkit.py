@@ -2,30 +2,17 @@
 
 from __future__ import annotations
 
-import json
-import re
 from dataclasses import dataclass
 
 import trio
 
 from .._base.json import Object, as_object, as_text
+from ._card_rules import check_card
 from ._chat import walk
 from ._rules import Call, Rates, Refusal, require
 from ._world import World, keep
 
-CARD_BYTES = 30 * 1024
 STREAM_SECONDS = 600
-
-
-def check_card(card: Object, too_large: int) -> None:
-    size = len(json.dumps(card, ensure_ascii=False, separators=(",", ":")).encode())
-    require(size <= CARD_BYTES, too_large, "the card is over 30 KB")
-    for node in walk(card):
-        text = as_text(node.get("content")) if node["tag"] == "markdown" else ""
-        text = re.sub(r"```.*?(```|$)", "", text, flags=re.DOTALL)
-        tables = re.findall(r"^(?=.*- *\|)[ |:-]+$", text, re.MULTILINE)
-        require(len(tables) <= 4, 230099, "ErrCode: 11310; too many tables")
-        require(not re.search(r"!\[[^][]*\]\((?!img_)[^()]*\)", text), 230099, "bad image key")
 
 
 @dataclass
@@ -96,3 +83,6 @@ class CardKit:
             raise Refusal(300317, "the sequence must grow")
         entity.sequence = sequence
         return entity
+
+
+__all__ = ["CardKit", "check_card"]

@@ -1,0 +1,21 @@
+"""Who did something."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from .._base.json import as_object, as_text
+
+
+@dataclass(frozen=True)
+class User:
+    """`user_id` is empty unless the app has the scope for it."""
+
+    open_id: str
+    union_id: str = ""
+    user_id: str = ""
+
+
+def user_of(value: object) -> User:
+    ids = as_object(value)
+    return User(*(as_text(ids.get(name)) for name in ("open_id", "union_id", "user_id")))
