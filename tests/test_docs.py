@@ -99,6 +99,19 @@ async def test_bots_conversation(bot, chat):
     assert card.text == "Ordered: noodles"
 
 
+async def test_bots_routers(bot, chat):
+    async with bot("bots-routers"):
+        await codes(await chat.as_user("Bob").say("/announce no"))
+        assert (await answer(chat, "/announce lunch")).text == "lunch"
+
+
+async def test_bots_batches(bot, chat):
+    async with bot("bots-batches"):
+        await chat.say("look")
+        await chat.send_file("a.png", b"\x89PNG", image=True)
+        assert (await chat.next_message()).text == "look + [image]"
+
+
 async def test_bots_hooks(bot, chat, capsys):
     async with bot("bots-hooks") as client:
 

@@ -81,9 +81,9 @@ class DurableInbox:
         async with self._lock:
             with self._watched():
                 records = await self._store.claim(room, own_too=self._unsure)
-            self._unsure = False
-        # An event whose end is yet to be written still looks pending to the store.
-        ending = {key for commit in self._unwritten for key in commit.updates} if records else ()
+        # An event whose end is yet to be written still looks pending, so it is left for next time.
+        ending = {key for commit in self._unwritten for key in commit.updates if key not in known}
+        self._unsure = any(record.key in ending for record in records)
         entries = [
             Entry(r.key, r.type, r.payload, r.failures, r.starts)
             for r in records
