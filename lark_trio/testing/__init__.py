@@ -3,5 +3,6 @@
 from ._chat import BotMessage, Chat
 from ._gateway import Ack, Delivery, Link
 from ._platform import Platform
+from ._routes import Request, Response
 
-__all__ = ["Ack", "BotMessage", "Chat", "Delivery", "Link", "Platform"]
+__all__ = ["Ack", "BotMessage", "Chat", "Delivery", "Link", "Platform", "Request", "Response"]

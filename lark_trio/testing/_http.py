@@ -21,6 +21,7 @@ from ._chat import BOT_NAME, BOT_OPEN_ID, Room, State
 from ._directory import Directory
 from ._gateway import Gateway
 from ._messaging import Messaging
+from ._routes import Routes
 from ._rules import Call, Rates, Refusal, json_reply
 from ._world import KEPT, keep
 
@@ -51,6 +52,7 @@ class Service:
         #: Each token's app and end.
         self.tokens: dict[str, tuple[str, float]] = {}
         self._newest: dict[str, str] = {}
+        self.own_routes = Routes(state.world)
         self._gateway = gateway
         self._world = state.world
         self._rates = rates = Rates()
@@ -101,6 +103,10 @@ class Service:
 
     async def _route(self, request: Request) -> Reply:
         path = request.path.removesuffix("/")
+        if own := self.own_routes.find(request.method, path):
+            if not path.startswith("/open-apis/auth/"):
+                self._authenticate(request)
+            return await self.own_routes.answer(request, *own)
         if request.method == "POST" and path in _LOGINS:
             return json_reply(self._log_in(path, load_object(request.body) or {}))
         for pattern, endpoint in self._routes:
@@ -120,7 +126,9 @@ class Service:
                 if isinstance(result, Reply):
                     return result
                 return json_reply({"code": 0, "msg": "success", "data": result})
-        return Reply(404, b"404 page not found", "text/plain")
+        route = f'"{request.method}", "{path.removeprefix("/open-apis")}"'
+        advice = f"the embedded platform has no such endpoint: add platform.route({route}, handler)"
+        return json_reply({"msg": advice}, 404)
 
     def _log_in(self, path: str, body: Object) -> Object:
         """Any assertion will do: nothing here can check a signature."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import email.parser
-import email.policy
 import json
 from collections.abc import Callable
 
@@ -14,6 +12,7 @@ from .._base.settings import MIB
 from .._net.server import Reply
 from ._cardkit import CardKit, check_card
 from ._chat import BOT_OPEN_ID, Posted, Room, State
+from ._files import file_reply, parse_form, span
 from ._rules import Call, Rates, Refusal, require
 from ._world import keep
 
@@ -36,15 +35,7 @@ def _image_type(data: bytes) -> str | None:
 
 
 def _form(call: Call) -> dict[str, bytes]:
-    head = f"Content-Type: {call.request.headers.get('content-type', '')}\r\n\r\n".encode()
-    message = email.parser.BytesParser(policy=email.policy.HTTP).parsebytes(
-        head + call.request.body
-    )
-    fields = {}
-    for part in message.walk():
-        if isinstance(data := part.get_payload(decode=True), bytes):
-            fields[str(part.get_param("name", header="content-disposition"))] = data
-    return fields
+    return {name: data for name, _, data in parse_form(call.request)}
 
 
 def _describe(posted: Posted) -> Object:
@@ -167,8 +158,12 @@ class Messaging:
         found = self._find(call).files.get(key)
         if found is None or image != key.startswith("img"):
             raise Refusal(234003, "the message holds no such resource")
-        subtype = _image_type(found[1]) if image else None
-        return Reply(200, found[1], f"image/{subtype}" if subtype else "application/octet-stream")
+        data, etag = found[1], f'"{key}"'
+        wanted = span(call.request, len(data), etag)
+        size = len(data if wanted is None else wanted)
+        require(size <= 100 * MIB, 234037, "one request may download 100 MB")
+        subtype = _image_type(data) if image else None
+        return file_reply(call.request, data, etag, subtype and f"image/{subtype}")
 
     def _upload(self, prefix: str, name: str, data: bytes, limit: int) -> str:
         require(data, 234010, "the file is empty")

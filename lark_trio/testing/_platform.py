@@ -26,6 +26,7 @@ from .._wire.envelope import CALLBACKS
 from ._chat import Chat, Room, State
 from ._gateway import Delivery, Gateway, Link, refusal_headers
 from ._http import Fault, Service
+from ._routes import Handler
 from ._rules import json_reply
 from ._world import TIMEOUT, World, keep, on_trio
 
@@ -151,6 +152,16 @@ class Platform:
         chat = Chat(keep(self._state.rooms, room.id, room), user)
         room.user = "" if group else chat.open_id
         return chat
+
+    # Endpoints
+
+    def route(self, method: str, path: str, handler: Handler) -> None:
+        """Answer an endpoint, such as ``/drive/v1/files/{token}/download``. The newest route wins.
+
+        `handler`, plain or async, takes a `Request`. It returns a dict as the ``data``, bytes as a
+        file, or a `Response`. What it raises is raised again when the platform is left.
+        """
+        self._service.own_routes.add(method, path, handler)
 
     # Watching
 
@@ -297,6 +308,8 @@ class Platform:
             await world.host.engine(ready.wait)
             yield
             await world.host.engine(close)
+        if (failure := self._service.own_routes.failure) is not None:
+            raise failure
 
     async def _listen(
         self, nursery: trio.Nursery, scheme: str, handle: Callable[[Any], Awaitable[None]]
