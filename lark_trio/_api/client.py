@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import functools
 import re
-from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
-from .._base.errors import ApiError
-from .._base.json import Object, as_list, as_object, as_text
+from .._base.json import Object, as_object, as_text, dump
 from .._content.writing import Content, File, Image
-from . import files, messages
+from . import files, forms, messages, oapi
 from .caller import Caller, SentMessage, Stream
+from .downloads import Transfer, streamed
+from .forms import Upload
 from .messages import MESSAGE
+from .pages import Pages, Query
 from .paths import fill, with_query
 
 _TAKES_UUID = re.compile(r"/im/v1/messages(/[^/?]+/reply)?(\?.*)?")
@@ -48,21 +49,68 @@ class Api:
         ids: Mapping[str, str | int] | None = None,
         params: Mapping[str, object] | None = None,
         json: object = None,
+        data: Mapping[str, object] | None = None,
+        files: Mapping[str, Upload] | None = None,
         idempotent: bool | None = None,
     ) -> dict[str, Any]:
         """Call any endpoint and return its ``data``.
 
-        `ids` fills the path's ``{placeholders}``, escaped. A request that may have reached the
-        platform is repeated only if it is `idempotent`: by default a GET, a PUT, or a message
-        with a ``uuid``.
+        `ids` fills the path's ``{placeholders}``, escaped. The body is `json`, or a multipart form
+        of `data` and `files`. A request that may have reached the platform is repeated only if it
+        is `idempotent`: by default a GET, a PUT, or a message with a ``uuid``.
         """
         method, path = method.strip().upper(), with_query(fill(path, ids), params)
-        if idempotent is None:
-            deduplicated = _TAKES_UUID.fullmatch(path) and as_object(json).get("uuid")
-            idempotent = method in ("GET", "PUT") or bool(deduplicated)
+        safe = _is_idempotent(method, path, json) if idempotent is None else idempotent
+        if data is None and files is None:
+            return await self._caller.run(
+                functools.partial(self._transport.call, method, path, json, safe=safe)
+            )
+        if json is not None:
+            raise ValueError("a request has one body: pass json=, or data= and files=, not both")
+        if not all(isinstance(part, Mapping | None) for part in (data, files)):
+            raise TypeError("data= and files= are dicts of a form's fields, by name")
         return await self._caller.run(
-            functools.partial(self._transport.call, method, path, json, safe=idempotent)
+            self._send_form, method, path, data or {}, files or {}, {}, safe
         )
+
+    async def call(self, request: object, *, idempotent: bool | None = None) -> dict[str, Any]:
+        """Send a request that ``lark-oapi``'s builders made, and return its ``data``.
+
+        If the endpoint answers with a file, that is ``{"file": bytes, "file_name": str}``.
+        """
+        asked = oapi.translate(request)
+        if asked.answers_with_file:
+            transfer = self._transfer(asked)
+            async with streamed(self._caller, transfer) as chunks:
+                content = b"".join([chunk async for chunk in chunks])
+            return {"file": content, "file_name": oapi.file_name(transfer.headers)}
+        method, path, body, headers = asked.method, asked.path, asked.body, asked.headers
+        safe = _is_idempotent(method, path, body) if idempotent is None else idempotent
+        if asked.files:
+            return await self._caller.run(
+                self._send_form, method, path, body or {}, asked.files, headers, safe
+            )
+        send = functools.partial(self._transport.send, safe=safe)
+        return await self._caller.run(send, method, path, _encoded(body), headers)
+
+    def download(
+        self,
+        path: str | object,
+        *,
+        ids: Mapping[str, str | int] | None = None,
+        params: Mapping[str, object] | None = None,
+    ) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
+        """The chunks of a file, from a path or from a ``lark-oapi`` request.
+
+        A broken download is resumed. The chunks add up to one version of the file, or it raises.
+        """
+        if isinstance(path, str):
+            transfer = Transfer(self._transport, with_query(fill(path, ids), params))
+        elif ids or params:
+            raise TypeError("a lark-oapi request holds its own ids and params: use its builder")
+        else:
+            transfer = self._transfer(oapi.translate(path))
+        return streamed(self._caller, transfer)
 
     def paginate(
         self,
@@ -76,11 +124,16 @@ class Api:
     ) -> AsyncIterator[Any]:
         """Every item of a paged endpoint, a page fetched as it is needed."""
 
-        async def fetch(token: str | None) -> Object:
-            query = {**(params or {}), **({"page_token": token} if token else {})}
-            return await self.request(method, path, ids=ids, params=query, json=json)
+        method, filled = method.strip().upper(), fill(path, ids)
+        exchange = functools.partial(
+            self._transport.exchange, safe=_is_idempotent(method, filled, json)
+        )
 
-        return _Pages(fetch, items)
+        async def fetch(query: Query) -> Object:
+            target = with_query(filled, query.params)
+            return await self._caller.run(exchange, method, target, _encoded(query.json), {})
+
+        return Pages(fetch, Query(params or {}, json), items)
 
     async def bot(self) -> dict[str, Any]:
         """The bot's own ``open_id``, ``app_name`` and so on, fetched once."""
@@ -133,32 +186,33 @@ class Api:
 
         return await self._caller.run(upload)
 
+    async def _send_form(
+        self,
+        method: str,
+        path: str,
+        data: Mapping[str, object],
+        uploads: Mapping[str, Upload],
+        headers: dict[str, str],
+        safe: bool,
+    ) -> Object:
+        body, form_headers = await forms.encode(data, uploads)
+        return await self._transport.send(method, path, body, headers | form_headers, safe=safe)
 
-class _Pages:
-    """A class, as an async generator that is left early would need closing."""
+    def _transfer(self, request: oapi.Translated) -> Transfer:
+        if request.method != "GET":
+            raise ValueError(
+                f"only a GET can be downloaded, and this is a {request.method}: "
+                "send it with lark-oapi"
+            )
+        if "range" in request.headers:
+            raise ValueError("a download fetches the whole file: remove the Range header")
+        return Transfer(self._transport, request.path, request.headers)
 
-    def __init__(self, fetch: Callable[[str | None], Awaitable[Object]], key: str) -> None:
-        self._fetch = fetch
-        self._key = key
-        self._items: deque[Any] = deque()
-        self._token: str | None = None
-        self._more = True
 
-    def __aiter__(self) -> _Pages:
-        return self
+def _is_idempotent(method: str, path: str, json: object) -> bool:
+    deduplicated = _TAKES_UUID.fullmatch(path) and as_object(json).get("uuid")
+    return method in ("GET", "PUT") or bool(deduplicated)
 
-    async def __anext__(self) -> Any:
-        while not self._items:
-            if not self._more:
-                raise StopAsyncIteration
-            page = await self._fetch(self._token)
-            token = as_text(page.get("page_token") or page.get("next_page_token"))
-            self._more = bool(page.get("has_more", token))
-            if self._more and token in ("", self._token):
-                raise ApiError("the endpoint says that it has more, but gives no new page_token")
-            lists = [name for name, value in page.items() if value and isinstance(value, list)]
-            if lists and self._key not in page:
-                raise ValueError(f"the page has no {self._key!r}: pass items={lists[0]!r}")
-            self._items.extend(as_list(page.get(self._key)))
-            self._token = token
-        return self._items.popleft()
+
+def _encoded(json: object) -> bytes | None:
+    return None if json is None else dump(json).encode()

@@ -14,6 +14,7 @@ import trio
 from .._base.json import as_text
 from .._base.settings import MIB
 from .._content.writing import File, Image
+from . import forms
 from .transport import Transport
 
 IMAGE_BYTES = 10 * MIB
@@ -49,21 +50,13 @@ async def load(item: Image | File) -> tuple[bytes, str]:
     return data, name
 
 
-def _multipart(fields: dict[str, str], part: str, name: str, data: bytes) -> tuple[bytes, str]:
-    import httpx
-
-    request = httpx.Request("POST", "/", data=fields, files={part: (name, data)})
-    return request.read(), request.headers["content-type"]
-
-
 async def upload(transport: Transport, kind: str, data: bytes, name: str) -> str:
     """The key of an uploaded ``image`` or ``file``."""
     fields = {"image_type": "message"}
     if kind == "file":
         file_type = _FILE_TYPES.get(os.path.splitext(name)[1].lower(), "stream")
         fields = {"file_type": file_type, "file_name": name}
-    body, content_type = await trio.to_thread.run_sync(_multipart, fields, kind, name, data)
-    headers = {"content-type": content_type}
+    body, headers = await forms.encode(fields, {kind: (name, data)})
     answer = await transport.send("POST", f"/im/v1/{kind}s", body, headers, safe=True)
     return as_text(answer.get(f"{kind}_key"))
 
