@@ -109,6 +109,8 @@ def _reply(request: server.Request, result: object) -> server.Reply:
             return file_reply(request, result, f'"{hashlib.sha256(result).hexdigest()}"')
         case Response(body, status, given):
             headers = {name.lower(): str(value) for name, value in given.items()}
+            if not all(line.isascii() and line.isprintable() for line in headers.values()):
+                raise ValueError("a Response's header must be one line of ASCII: percent-encode it")
             if isinstance(body, str):
                 return server.Reply(status, body.encode(), "text/plain; charset=utf-8", headers)
             if isinstance(body, bytes):
