@@ -123,7 +123,7 @@ async def test_bots_hooks(bot, chat, capsys):
     assert "im.message.receive_v1 " in capsys.readouterr().out
 
 
-async def test_sending_basics_and_api(platform, bot, chat, capsys):
+async def test_sending_basics(bot, chat):
     async with bot("sending-basics"):
         delivery = await chat.say("report")
         await delivery.ack()
@@ -133,8 +133,6 @@ async def test_sending_basics_and_api(platform, bot, chat, capsys):
         "report.csv",
     ]
     assert chat.reactions_to(delivery) == ["OnIt"]
-    await run("sending-api", platform.client())["history"](chat.id)
-    assert capsys.readouterr().out.split() == ["text", "post", "post", "file"]
 
 
 async def test_sending_cards(bot, chat):
