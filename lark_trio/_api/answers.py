@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from .._base.errors import ApiError, LoginError, NetworkError, quoted
 from .._base.json import Object, as_list, as_object, as_text, load_object
 from .._net.http import Download, Response
 
 INVALID_TOKEN = frozenset({99991661, 99991663, 99991665, 99991671})
-RATE_LIMITED = 99991400
-CHAT_RATE_LIMITED = 230020
+#: Rate limits on one chat, user or message, which say nothing of the endpoint's other callers.
+CHAT_LIMITS = frozenset({230020, 11233})
+#: Any HTTP 429 is a rate limit too. These may come with 400, or even 200.
+_RATE_LIMITS = CHAT_LIMITS | {99991400, 11232, 190004, 190005, 190010, 232019}
+_RATE_LIMITS |= {1161604, 1254290, 1310217}
 QUOTA_SPENT = 99991403
+#: HTTP 429s that waiting does not mend: the month's calls, and Mail's daily and storage quotas.
+_QUOTAS = frozenset({QUOTA_SPENT, 1236007, 1236008, 1236009, 1236010, 1236012, 1236013})
 STILL_SENDING = 230049
 
 IP_NOT_ALLOWED = 99991401
 #: Refusals of the request itself, which will be the same in a minute: a bad parameter, a missing
 #: scope, a chat or message that is gone or out of reach, content that is refused, a spent quota.
-_FINAL = frozenset(
-    {QUOTA_SPENT, 99991672, 200750, 200860, 232009}
+_FINAL = _QUOTAS | frozenset(
+    {99991672, 200750, 200860, 232009}
     | {
         230001,
         230002,
@@ -83,15 +88,31 @@ async def is_error(download: Download) -> bool:
     return "msg" in body and type(body.get("code")) is int and body["code"] != 0
 
 
-def rate_limit_wait(error: ApiError, headers: dict[str, str]) -> float | None:
-    """The seconds to wait, if this error is a rate limit: nothing was done, so a retry is safe."""
-    bare = error.code is None and error.status == 429
-    if not bare and error.code not in (RATE_LIMITED, CHAT_RATE_LIMITED):
-        return None
+def is_rate_limit(error: BaseException) -> bool:
+    """If so, nothing was done, and any request is safe to repeat."""
+    if not isinstance(error, ApiError) or error.code in _QUOTAS:
+        return False
+    return error.status == 429 or error.code in _RATE_LIMITS
+
+
+def stated_wait(headers: Mapping[str, str]) -> float:
+    """The seconds that a rate limit lasts."""
     try:
         return max(0.2, float(headers.get("x-ogw-ratelimit-reset") or headers["retry-after"]))
     except (KeyError, ValueError):
         return 1.0
+
+
+def stated_gap(headers: Mapping[str, str]) -> float:
+    """The seconds between requests that would keep within a rate limit, or 0 if it does not say.
+
+    A limit is for a second or for a minute, and only a longer wait tells which.
+    """
+    try:
+        limit = max(1, int(headers["x-ogw-ratelimit-limit"]))
+    except (KeyError, ValueError):
+        return 0
+    return (60 if stated_wait(headers) > 1 else 1) / limit
 
 
 def may_pass(error: ApiError) -> bool:

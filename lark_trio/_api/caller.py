@@ -15,6 +15,7 @@ from .._base.json import as_text
 from .._base.logs import log_failure
 from .._content.writing import Content
 from . import messages
+from .inflow import Inflow
 from .messages import Destination
 from .streaming import Pump
 from .transport import Transport
@@ -33,11 +34,13 @@ class Caller:
 
     async def run(self, fn: Callable[..., Awaitable[T]], *args: object) -> T:
         async def in_session() -> T:
-            async with self.transport.open():
+            await self.transport.acquire()
+            try:
                 return await fn(*args)
+            finally:
+                await self.transport.release()
 
-        async with self.host.held():
-            return await self.host.engine(in_session)
+        return await self.host.engine(in_session)
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
@@ -68,7 +71,7 @@ class Caller:
         try:
             async with self.open(), self.host.alongside(pump.run):
                 try:
-                    yield Stream(pump, self.host)
+                    yield Stream(pump.inflow, self.host)
                 except Exception as error:
                     failure = error  # held back, so that the pump finishes with no hurry
                 await self.host.engine(pump.close)
@@ -93,15 +96,18 @@ class Caller:
 class Stream:
     """Where a streaming answer is written."""
 
-    def __init__(self, pump: Pump, host: Host) -> None:
-        self._pump = pump
+    def __init__(self, inflow: Inflow, host: Host) -> None:
+        self._inflow = inflow
         self._host = host
 
     async def write(self, chunk: str) -> None:
         """Add Markdown. It waits only when the platform has fallen far behind."""
         if not isinstance(chunk, str):
             raise TypeError(f"write takes a str, not {type(chunk).__name__}")
-        await self._host.engine(self._pump.write, chunk)
+        if self._inflow.put(chunk):
+            await self._host.engine(self._inflow.hand_over)
+        else:
+            await self._host.checkpoint()
 
 
 @dataclass(frozen=True)

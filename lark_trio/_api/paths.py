@@ -7,6 +7,23 @@ from collections.abc import Mapping
 from urllib.parse import quote, unquote, urlencode
 
 
+class _Filled(str):
+    """A path that remembers the template that it was made from."""
+
+    template: str
+
+
+def _filled(path: str, template: str) -> str:
+    filled = _Filled(path)
+    filled.template = template
+    return filled
+
+
+def template_of(path: str) -> str:
+    """What `fill` made `path` from, or else the path itself. It has no query."""
+    return path.template if isinstance(path, _Filled) else path.partition("?")[0]
+
+
 def _segment(name: str, value: object) -> str:
     if not isinstance(value, str | int) or value in ("", ".", ".."):
         raise ValueError(f"{name} must be an id, not {value!r}")
@@ -26,8 +43,9 @@ def fill(template: str, ids: Mapping[str, object] | None = None) -> str:
         return _segment(found[1], (ids or {})[found[1]])
 
     # The platform's own docs write a placeholder as /:name.
-    path = re.sub(r"\{(\w+)\}", escaped, re.sub(r"(?<=/):(\w+)", r"{\1}", path))
-    return quote(path, safe="/%:@,") + mark + quote(query, safe="%&=+,:@/")
+    template = re.sub(r"(?<=/):(\w+)", r"{\1}", path) if ":" in path else path
+    path = quote(re.sub(r"\{(\w+)\}", escaped, template), safe="/%:@,")
+    return _filled(path + mark + quote(query, safe="%&=+,:@/"), template)
 
 
 def with_query(path: str, params: Mapping[str, object] | None) -> str:
@@ -37,4 +55,6 @@ def with_query(path: str, params: Mapping[str, object] | None) -> str:
         for item in (value if isinstance(value, list | tuple) else [value])
         if item is not None
     ]
-    return f"{path}{'&' if '?' in path else '?'}{urlencode(pairs)}" if pairs else path
+    if not pairs:
+        return path
+    return _filled(f"{path}{'&' if '?' in path else '?'}{urlencode(pairs)}", template_of(path))

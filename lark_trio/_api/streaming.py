@@ -13,16 +13,15 @@ from .._base.errors import ApiError, LarkError
 from .._base.json import Object, as_text, dump
 from .._content.splitting import Cut, cut, prose
 from .._content.writing import RICH_BYTES, Markdown, card_markdown, wire_size
+from .inflow import Inflow
 from .messages import Destination, post
 from .paths import fill
 from .transport import Transport
 
 log = logging.getLogger("lark_trio.api")
 
-#: Between updates of a card: half the platform's 10 a second.
+#: From the start of a card's update to the next: half the platform's 10 a second.
 INTERVAL = 0.2
-#: Characters not yet shown at which `write` waits.
-MAX_BEHIND = 200_000
 #: For the last text and the finishing touch after a cancellation.
 FINISH_WAIT = 5.0
 #: A card fails from the fourth table by some reports, from the fifth by the docs.
@@ -46,6 +45,8 @@ class _Card:
 def _first_card(text: str) -> Cut:
     """How much of `text` one card holds."""
     place = cut(text, RICH_BYTES, lambda part: wire_size(card_markdown(part)), markdown=True)
+    if "|" not in text:
+        return place
     tables = [t.start() for span in prose(text[: place.at]) for t in _TABLE.finditer(text, *span)]
     return Cut(tables[MAX_TABLES]) if len(tables) > MAX_TABLES else place
 
@@ -60,33 +61,17 @@ class Pump:
         self._text = ""  # the current card's, and all after it
         self._card: _Card | None = None
         self._cards_fail = False
-        self._closed = False
-        self._failure: Exception | None = None
-        self._dirty = False
-        self._changed = trio.lowlevel.ParkingLot()
         self._count = 0
-
-    async def write(self, chunk: str) -> None:
-        if self._failure is not None:
-            raise self._failure
-        if self._closed:
-            raise RuntimeError("this stream has ended: write inside its `async with` block")
-        self._text += chunk
-        self._dirty = True
-        self._changed.unpark_all()
-        await trio.lowlevel.checkpoint()
-        while len(self._text) > MAX_BEHIND and not self._closed:
-            await self._changed.park()
+        self.inflow = Inflow()
 
     async def close(self) -> None:
-        self._closed = True
-        self._changed.unpark_all()
+        self.inflow.close()
 
     async def run(self) -> None:
         try:
             await self._flow()
         except trio.Cancelled:
-            self._closed = True
+            self.inflow.close()
             with trio.move_on_after(FINISH_WAIT, shield=True):
                 try:
                     await self._flow()
@@ -94,31 +79,36 @@ class Pump:
                     log.error("could not finish a cancelled stream: %s", error)
             raise
         except Exception as error:
-            self._failure = error
+            self.inflow.close(error)
             raise
         finally:
-            await self.close()
-            if self._text.strip():
-                log.error("a stream ended before its last %d characters were safe", len(self._text))
+            self.inflow.close()
+            if (lost := self._text + self.inflow.take()).strip():
+                log.error("a stream ended before its last %d characters were safe", len(lost))
 
     async def _flow(self) -> None:
-        while self._text or not self._closed:
-            while not (self._dirty or self._closed):
-                await self._changed.park()
-            self._dirty = False
+        while True:
+            closed, began = self.inflow.closed, trio.current_time()
+            self._text += self.inflow.take()
+            if closed and not self._text:
+                return
             text, place = self._text, _first_card(self._text)
-            last = self._closed or place.at < len(text)
+            last = closed or place.at < len(text)
             head = text[: place.at] + place.close
             if head.strip() and not await self._show(head, last):
-                self._dirty = True
                 continue
             if last:
-                self._text = place.reopen + self._text[place.at :]
-                self._card, self._dirty = None, True
+                self._leave_only(place.reopen + text[place.at :])
+                self._card = None
                 self._count += 1
-                self._changed.unpark_all()
-            else:
-                await trio.sleep(INTERVAL)
+                continue
+            if text:
+                await trio.sleep_until(began + INTERVAL)
+            await self.inflow.wait()
+
+    def _leave_only(self, rest: str) -> None:
+        self.inflow.done_with(len(self._text) - len(rest))
+        self._text = rest
 
     async def _show(self, text: str, last: bool) -> bool:
         """False if cards turned out to fail, and the rest must go as ordinary messages."""
@@ -141,7 +131,7 @@ class Pump:
             if self._card and self._card.sent:
                 await self._finish(self._card)
                 if self._text.startswith(self._card.shown):
-                    self._text = self._text[len(self._card.shown) :]
+                    self._leave_only(self._text[len(self._card.shown) :])
             return False
         if last:
             await self._finish(card)
@@ -151,13 +141,13 @@ class Pump:
         card = cards.card(cards.markdown(text) | {"element_id": _ELEMENT})
         card["config"]["streaming_mode"] = True
         body = {"type": "card_json", "data": dump(card)}
-        created = await self._transport.call("POST", "/cardkit/v1/cards", body, safe=True)
+        created = await self._call("POST", "/cardkit/v1/cards", body)
         if not (card_id := as_text(created.get("card_id"))):
             raise ApiError("creating a card gave no card_id")
         return _Card(card_id, text)
 
     async def _write(self, card: _Card, text: str) -> None:
-        request = ("PUT", f"elements/{_ELEMENT}/content", {"content": card_markdown(text)})
+        request = ("PUT", "elements/{element_id}/content", {"content": card_markdown(text)})
         try:
             await self._change(card, *request)
         except ApiError as error:
@@ -178,16 +168,18 @@ class Pump:
         await self._change(card, "PATCH", "settings", {"settings": settings})
 
     async def _change(self, card: _Card, method: str, part: str, body: Object) -> None:
-        path = fill(f"/cardkit/v1/cards/{{card_id}}/{part}", {"card_id": card.id})
+        ids = {"card_id": card.id, "element_id": _ELEMENT}
+        path = fill(f"/cardkit/v1/cards/{{card_id}}/{part}", ids)
         for tries_left in range(20, -1, -1):
             card.sequence += 1
             try:
-                await self._transport.call(
-                    method, path, body | {"sequence": card.sequence}, safe=True
-                )
+                await self._call(method, path, body | {"sequence": card.sequence})
                 return
             except ApiError as error:
                 # A retry after a lost answer finds its own sequence number used.
                 if error.code not in (_SEQUENCE_USED, _BEING_CLICKED) or not tries_left:
                     raise
             await trio.sleep(INTERVAL)
+
+    async def _call(self, method: str, path: str, body: Object) -> Object:
+        return await self._transport.call(method, path, body, safe=True, background=True)

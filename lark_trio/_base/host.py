@@ -37,6 +37,10 @@ class Host:
         parcel.settle(True)
         return parcel
 
+    async def checkpoint(self) -> None:
+        """From user code: let the other tasks of its own loop run."""
+        await trio.lowlevel.checkpoint()
+
     def held(self) -> AbstractAsyncContextManager[object]:
         """From user code: keep the engine's Trio run alive between calls."""
         return nullcontext()

@@ -49,6 +49,8 @@ class Limits:
     fragments: int = 10_000
     #: Failed runs before a durable inbox sets an event aside.
     attempts: int = 5
+    #: API requests in flight. As many downloads can be open besides.
+    requests: int = 128
 
     def __post_init__(self) -> None:
         for name, value in dataclasses.asdict(self).items():
@@ -70,6 +72,8 @@ class Timing:
     connect_timeout: float = 10
     #: A link with no frame for this long is dropped.
     receive_timeout: float = 300
+    #: After 12 s of silence the link gets a WebSocket ping, and this long to answer it.
+    pong_timeout: float = 7
     #: Between platform pings.
     ping_interval: float | None = None
     #: The longest wait between reconnect attempts.

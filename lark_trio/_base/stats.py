@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 
 BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 3.0, 10.0, 60.0, 300.0)
 MAX_SERIES = 1024
+MAX_ENDPOINTS = 256
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,12 @@ class Stats:
     queued: int
     running: int
     reconnects: int
+    #: By ``(endpoint, outcome)``, each once however often it was tried.
+    api_calls: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    #: By endpoint, from a call's start to its end.
+    api_latency: Mapping[str, Histogram] = field(default_factory=dict)
+    #: By endpoint, the seconds that its calls have waited for rate limits.
+    api_rate_limited: Mapping[str, float] = field(default_factory=dict)
 
 
 class Timer:
@@ -48,6 +55,21 @@ class Timer:
         return Histogram(count, self._total, dict(zip(BOUNDS, bounded, strict=True)))
 
 
+class ApiCounters:
+    def __init__(self) -> None:
+        self.calls: dict[tuple[str, str], int] = {}
+        self.latency: dict[str, Timer] = {}
+        self.rate_limited: dict[str, float] = {}
+
+    def count(self, endpoint: str, outcome: str, seconds: float, rate_limited: float) -> None:
+        if endpoint not in self.latency:
+            endpoint = endpoint if len(self.latency) < MAX_ENDPOINTS else "other"
+            self.latency.setdefault(endpoint, Timer())
+        self.latency[endpoint].add(seconds)
+        self.calls[endpoint, outcome] = self.calls.get((endpoint, outcome), 0) + 1
+        self.rate_limited[endpoint] = self.rate_limited.get(endpoint, 0) + rate_limited
+
+
 class Counters:
     def __init__(self) -> None:
         self._events: dict[tuple[str, str], int] = {}
@@ -56,6 +78,7 @@ class Counters:
         self.accepted = 0
         self.running = 0
         self.reconnects = 0
+        self.api = ApiCounters()
 
     def count(self, event_type: str, outcome: str) -> None:
         try:
@@ -72,4 +95,7 @@ class Counters:
             queued=max(self.accepted - self.running, 0),
             running=self.running,
             reconnects=self.reconnects,
+            api_calls=self.api.calls.copy(),
+            api_latency={name: timer.snapshot() for name, timer in self.api.latency.copy().items()},
+            api_rate_limited=self.api.rate_limited.copy(),
         )

@@ -70,6 +70,9 @@ class AsyncioHost(Host):
             raise RuntimeError("the client's event loop was closed")
         return results[0]
 
+    async def checkpoint(self) -> None:
+        await asyncio.sleep(0)
+
     async def fetch(self, fn: Callable[..., Awaitable[P]], *args: Any) -> P:
         made: list[P] = []
 

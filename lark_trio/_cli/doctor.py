@@ -12,6 +12,7 @@ from .._api.transport import Transport
 from .._base.errors import ConfigError, LarkError, LoginError, NetworkError, WrongDomainError
 from .._base.host import Host
 from .._base.settings import Settings
+from .._base.stats import ApiCounters
 from .._client.client import Client
 from .._client.parts import parts_of
 from .._net.dial import Dialer, close, resolve
@@ -30,7 +31,7 @@ class _Checks:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._dialer = Dialer(settings)
-        self.transport = Transport(settings, Host())
+        self.transport = Transport(settings, Host(), ApiCounters())
         url = urlsplit(settings.domain)
         self._secure = url.scheme == "https"
         self._host, self._port = url.hostname or "", url.port or (443 if self._secure else 80)

@@ -64,11 +64,11 @@ class Parts:
         self.link = link or LinkOptions()
         self.host = host
         self.handlers = handlers
-        self.transport = Transport(self.settings, host)
+        self.counters = Counters()
+        self.transport = Transport(self.settings, host, self.counters.api)
         self.caller = Caller(self.transport, host)
         self.api = Api(self.caller)
         self.board = Board()
-        self.counters = Counters()
         self.memory = MemoryInbox(settings.limits.dedupe_ids, settings.timing.dedupe_window)
         #: The `serve` that is under way.
         self.serving: Serving | None = None

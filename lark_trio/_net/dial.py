@@ -16,6 +16,7 @@ import trio
 from .._base.errors import NetworkError, describe, quoted
 from .._base.settings import Settings
 from .._base.tasks import leaves, open_nursery
+from .eager import EagerSocket
 from .proxy import Proxy, from_environment, parse_proxy
 from .tunnel import through_http, through_socks
 
@@ -116,12 +117,17 @@ class Dialer:
         proxy = self.proxy_for(host, port, secure)
         return await (self._tunnel(proxy, host, port) if proxy else _connect(host, port))
 
-    async def start_tls(
-        self, stream: trio.abc.Stream, host: str, context: ssl.SSLContext | None = None
-    ) -> trio.abc.Stream:
+    async def open(self, host: str, port: int, secure: bool) -> trio.abc.Stream:
+        """A stream to the host, ready for use."""
+        stream = await self.connect(host, port, secure)
+        if isinstance(stream, trio.SocketStream):  # not so behind an https:// proxy
+            stream = EagerSocket(stream)
+        return await self.start_tls(stream, host) if secure else stream
+
+    async def start_tls(self, stream: trio.abc.Stream, host: str) -> trio.abc.Stream:
         """Closes `stream` if it fails."""
         try:
-            context = context or await self.ssl_context()
+            context = await self.ssl_context()
             try:
                 secured = trio.SSLStream(
                     stream, context, server_hostname=host, https_compatible=True

@@ -1,4 +1,4 @@
-"""A socket for the long connection that spends no pass of the scheduler that it can avoid.
+"""A socket that spends no pass of the scheduler that it can avoid.
 
 With one event at a time, `trio.SocketStream` first tries a read that is sure to fail, and yields
 after a write that did not block. The sparse benchmark misses its target with those two.
@@ -39,6 +39,14 @@ class EagerSocket(trio.abc.Stream):
 
     async def wait_send_all_might_not_block(self) -> None:
         await trio.lowlevel.wait_writable(self._socket)
+
+    def is_readable(self) -> bool:
+        """Whether bytes, the end or an error wait to be read."""
+        try:
+            self._socket.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+        return True
 
     async def aclose(self) -> None:
         if self._socket.fileno() >= 0:

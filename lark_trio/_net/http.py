@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import ssl
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from urllib.parse import urlsplit
 
-import httpcore
+import h11
 import trio
 
 from .._base.errors import NetworkError, describe
 from .._base.settings import MIB
-from .dial import Dialer, close
+from .dial import Dialer
+from .exchange import FAILURES, Connection
 
 MAX_BODY = 32 * MIB
-MAX_CONNECTIONS = 32
-_FAILURES = (
-    httpcore.NetworkError,
-    httpcore.ProtocolError,
-    trio.BrokenResourceError,
-    trio.ClosedResourceError,
-)
+CONNECT_TIMEOUT = 10.0
+#: A connection that has been idle for this long is not used again.
+KEEP_ALIVE = 30.0
+#: Hosts that connections are kept to. A client has its domain, and perhaps a login service.
+MAX_POOLS = 8
 
 
 class NotSent(NetworkError):
@@ -37,105 +36,104 @@ class Response:
 
 
 @contextmanager
-def _connecting(host: str, timeout: float | None) -> Iterator[None]:
-    try:
-        with trio.fail_after(timeout or 10):
-            yield
-    except NetworkError as error:
-        raise NotSent(str(error)) from None
-    except trio.TooSlowError:
-        raise NotSent(f"cannot connect to {host}: no answer in {timeout:g} s") from None
+def _exchanging(host: str, timeout: float) -> Iterator[trio.CancelScope]:
+    with trio.move_on_after(timeout) as scope:
+        try:
+            yield scope
+        except FAILURES as error:
+            # A protocol error quotes the bytes that it choked on, which may hold a token.
+            reason = "bad HTTP" if isinstance(error, h11.ProtocolError) else describe(error)
+            raise NetworkError(f"the request to {host} broke off ({reason})") from None
+    if scope.cancelled_caught:
+        raise NetworkError(f"{host} did not answer in time")
 
 
-class _Stream(httpcore.AsyncNetworkStream):
-    def __init__(self, dialer: Dialer, stream: trio.abc.Stream) -> None:
+async def _read_all(chunk: Callable[[], Awaitable[bytes]], host: str, limit: int) -> bytes:
+    body = bytearray()
+    while data := await chunk():
+        body += data
+        if len(body) > limit:
+            raise NetworkError(f"{host} answered with more than {limit} bytes")
+    return bytes(body)
+
+
+class _Pool:
+    """The idle connections to one host: a stack, so that a request costs the same at any load.
+
+    It never holds more than were once in use together, which its callers limit.
+    """
+
+    def __init__(self, dialer: Dialer, origin: str) -> None:
+        url = urlsplit(origin)
+        self.host = url.hostname or ""
+        self._secure = url.scheme == "https"
+        self._port = url.port or (443 if self._secure else 80)
         self._dialer = dialer
-        self._stream = stream
+        #: Each with the time at which it expires, oldest first.
+        self._idle: deque[tuple[float, Connection]] = deque()
+        self._closed = False
 
-    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        with trio.fail_after(timeout or 30):
-            return bytes(await self._stream.receive_some(max_bytes))
+    async def take(self, timeout: float) -> Connection:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        while self._idle and self._idle[0][0] <= trio.current_time():
+            await self._idle.popleft()[1].aclose()
+        while self._idle:
+            _, connection = self._idle.pop()
+            if not connection.is_dropped():
+                return connection
+            await connection.aclose()
+        return await self._dial(min(timeout, CONNECT_TIMEOUT))
 
-    async def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        for start in range(0, len(buffer), 1 << 16):
-            with trio.fail_after(timeout or 30):
-                await self._stream.send_all(buffer[start : start + (1 << 16)])
+    async def _dial(self, timeout: float) -> Connection:
+        with trio.move_on_after(timeout):
+            try:
+                return Connection(await self._dialer.open(self.host, self._port, self._secure))
+            except NetworkError as error:
+                raise NotSent(str(error)) from None
+        raise NotSent(f"cannot connect to {self.host}: no answer in {timeout:g} s")
+
+    async def give_back(self, connection: Connection) -> None:
+        if connection.reset() and not self._closed:
+            self._idle.append((trio.current_time() + KEEP_ALIVE, connection))
+        else:
+            await connection.aclose()
 
     async def aclose(self) -> None:
-        await close(self._stream)
-
-    async def start_tls(
-        self,
-        ssl_context: ssl.SSLContext,
-        server_hostname: str | None = None,
-        timeout: float | None = None,
-    ) -> _Stream:
-        host = server_hostname or ""
-        with _connecting(host, timeout):
-            secured = await self._dialer.start_tls(self._stream, host, ssl_context)
-        return _Stream(self._dialer, secured)
-
-    def get_extra_info(self, info: str) -> Any:
-        if info != "is_readable":  # how the pool spots an idle connection that the peer closed
-            return None
-        stream: Any = self._stream
-        while isinstance(stream, trio.SSLStream):
-            stream = stream.transport_stream
-        return stream.socket.fileno() < 0 or stream.socket.is_readable()
-
-
-class _Backend(httpcore.AsyncNetworkBackend):
-    def __init__(self, dialer: Dialer, secure: bool) -> None:
-        self._dialer = dialer
-        self._secure = secure
-
-    async def connect_tcp(
-        self,
-        host: str,
-        port: int,
-        timeout: float | None = None,
-        local_address: str | None = None,
-        socket_options: object = None,
-    ) -> _Stream:
-        with _connecting(host, timeout):
-            return _Stream(self._dialer, await self._dialer.connect(host, port, self._secure))
-
-
-class _Body:
-    """httpcore's own wrapper is an async generator, which a failed write leaves unclosed."""
-
-    def __init__(self, data: bytes | None) -> None:
-        self._data = data
-
-    def __aiter__(self) -> _Body:
-        return _Body(self._data)
-
-    async def __anext__(self) -> bytes:
-        data, self._data = self._data, None
-        if not data:
-            raise StopAsyncIteration
-        return data
+        self._closed = True
+        while self._idle:
+            await self._idle.pop()[1].aclose()
 
 
 class Download:
     """A response whose body is still on the wire. Close it."""
 
-    def __init__(self, response: httpcore.Response, host: str, turn: trio.Semaphore) -> None:
-        self.status = response.status
-        self.headers = {k.decode().lower(): v.decode(errors="replace") for k, v in response.headers}
-        self._response = response
-        self._chunks: AsyncIterator[bytes] = response.aiter_stream()
+    def __init__(
+        self,
+        head: tuple[int, dict[str, str]],
+        connection: Connection,
+        pool: _Pool,
+        timeout: float,
+        turn: trio.Semaphore,
+    ) -> None:
+        self.status, self.headers = head
+        self._connection: Connection | None = connection
+        self._pool = pool
+        self._timeout = timeout
+        self._turn = turn
         self._peeked = b""
-        self._host = host
-        self._turn: trio.Semaphore | None = turn
+        self._ended = False
 
     async def chunk(self) -> bytes:
-        """The next bytes, or none at the end."""
-        if self._peeked:
+        """The next bytes, or none at the end. A body that stops short is a `NetworkError`."""
+        if self._peeked or self._ended:
             data, self._peeked = self._peeked, b""
             return data
-        with _exchanging(self._host):
-            return await anext(self._chunks, b"")
+        with _exchanging(self._pool.host, self._timeout):
+            if self._connection is None:
+                raise trio.ClosedResourceError("the download is closed")
+            data = await self._connection.receive_chunk()
+        self._ended = not data
+        return data
 
     async def peek(self) -> bytes:
         """The next bytes, which `chunk` will give again."""
@@ -143,112 +141,67 @@ class Download:
         return self._peeked
 
     async def whole(self, limit: int = MAX_BODY) -> Response:
-        body = bytearray()
-        while chunk := await self.chunk():
-            body += chunk
-            if len(body) > limit:
-                raise NetworkError(f"{self._host} answered with more than {limit} bytes")
-        return Response(self.status, self.headers, bytes(body))
+        body = await _read_all(self.chunk, self._pool.host, limit)
+        return Response(self.status, self.headers, body)
 
     async def aclose(self) -> None:
-        if self._turn is None:
-            return
-        self._turn.release()
-        self._turn = None
-        with trio.CancelScope(shield=True):
-            # httpcore nests generators and closes none of them when a body is left half read.
-            # Only an exception from the innermost unwinds them all.
-            with trio.CancelScope() as unwind, suppress(*_FAILURES):
-                unwind.cancel()
-                while await anext(self._chunks, b""):
-                    pass
-            await self._response.aclose()
-
-
-@contextmanager
-def _exchanging(host: str) -> Iterator[None]:
-    try:
-        yield
-    except trio.TooSlowError:
-        raise NetworkError(f"{host} did not answer in time") from None
-    except _FAILURES as error:
-        # A protocol error quotes the bytes that it choked on, which may hold a token.
-        reason = "bad HTTP" if isinstance(error, httpcore.ProtocolError) else describe(error)
-        raise NetworkError(f"the request to {host} broke off ({reason})") from None
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            self._turn.release()
+            await self._pool.give_back(connection)
 
 
 class Http:
-    """Pooled connections for one Trio run."""
+    """Pooled connections for one Trio run, and at most so many open `downloads`."""
 
-    def __init__(self, dialer: Dialer) -> None:
+    def __init__(self, dialer: Dialer, downloads: int = 1) -> None:
         self._dialer = dialer
-        self._pools: dict[bool, httpcore.AsyncConnectionPool] = {}
-        # Requests queue here, as the pool's own queue takes time quadratic in its length.
-        self._turns = trio.Semaphore(MAX_CONNECTIONS)
-        self._download_turns = trio.Semaphore(MAX_CONNECTIONS)
+        self._pools: dict[str, _Pool] = {}
+        self._download_turns = trio.Semaphore(downloads)
 
     async def request(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, timeout: float
     ) -> Response:
-        response = await self._open(method, url, headers, body, timeout, self._turns)
+        pool, target, own = await self._route(url)
+        if body or method != "GET":
+            own["content-length"] = str(len(body or b""))
+        connection = await pool.take(timeout)
         try:
-            with _exchanging(httpcore.URL(url).host.decode()), trio.fail_after(timeout):
-                return await response.whole()
+            with _exchanging(pool.host, timeout) as scope:
+                await connection.send(
+                    method, target, {**own, **headers}.items(), body or b"", scope
+                )
+                head = await connection.receive_head()
+                answer = await _read_all(connection.receive_chunk, pool.host, MAX_BODY)
         finally:
-            await response.aclose()
+            await pool.give_back(connection)
+        return Response(*head, answer)
 
     async def download(self, url: str, headers: Mapping[str, str], timeout: float) -> Download:
         """Has turns of its own: a handler may well make requests while it reads a download."""
-        return await self._open("GET", url, headers, None, timeout, self._download_turns)
+        pool, target, own = await self._route(url)
+        async with AsyncExitStack() as on_failure:
+            await self._download_turns.acquire()
+            on_failure.callback(self._download_turns.release)
+            connection = await pool.take(timeout)
+            on_failure.push_async_callback(connection.aclose)
+            with _exchanging(pool.host, timeout) as scope:
+                await connection.send("GET", target, {**own, **headers}.items(), b"", scope)
+                head = await connection.receive_head()
+            on_failure.pop_all()
+        return Download(head, connection, pool, timeout, self._download_turns)
 
-    async def _open(
-        self,
-        method: str,
-        url: str,
-        headers: Mapping[str, str],
-        body: bytes | None,
-        timeout: float,
-        turns: trio.Semaphore,
-    ) -> Download:
-        target = httpcore.URL(url)
-        host = target.host.decode()
-        pool = await self._pool(target.scheme == b"https")
-        request = httpcore.Request(
-            method,
-            target,
-            headers=[
-                ("host", url.split("/")[2]),
-                *([("content-length", str(len(body or b"")))] if method != "GET" or body else []),
-                *headers.items(),
-            ],
-            content=_Body(body),
-            extensions={
-                "timeout": {"connect": min(timeout, 10), "read": timeout, "write": timeout}
-            },
-        )
-        await turns.acquire()
-        try:
-            # The bound on the whole exchange leaves an upload 32 KiB/s.
-            with _exchanging(host), trio.fail_after(timeout + 10 + len(body or b"") / 32768):
-                return Download(await pool.handle_async_request(request), host, turns)
-        except BaseException:
-            turns.release()
-            raise
-
-    async def _pool(self, secure: bool) -> httpcore.AsyncConnectionPool:
-        if secure not in self._pools:
-            pool = httpcore.AsyncConnectionPool(
-                ssl_context=await self._dialer.ssl_context() if secure else None,
-                max_connections=None,
-                max_keepalive_connections=2 * MAX_CONNECTIONS,
-                keepalive_expiry=30,
-                network_backend=_Backend(self._dialer, secure),
-            )
-            self._pools.setdefault(secure, pool)
-        return self._pools[secure]
+    async def _route(self, url: str) -> tuple[_Pool, str, dict[str, str]]:
+        """The pool for `url`, the target to ask it for, and the ``host`` header."""
+        scheme, _, rest = url.partition("://")
+        authority, _, path = rest.partition("/")
+        origin = f"{scheme}://{authority}"
+        while origin not in self._pools and len(self._pools) >= MAX_POOLS:
+            await self._pools.pop(next(reversed(self._pools))).aclose()
+        if origin not in self._pools:
+            self._pools[origin] = _Pool(self._dialer, origin)
+        return self._pools[origin], f"/{path}", {"host": authority}
 
     async def aclose(self) -> None:
-        pools, self._pools = self._pools, {}
-        with trio.CancelScope(shield=True):
-            for pool in pools.values():
-                await pool.aclose()
+        while self._pools:
+            await self._pools.popitem()[1].aclose()

@@ -20,7 +20,6 @@ from ..._base.source import Sink
 from ..._base.status import Board
 from ..._base.tasks import Uninterrupted, leaves, open_nursery
 from ..._net.dial import Dialer, close
-from ..._net.eager import EagerSocket
 from ..._wire import frames
 from ..._wire.endpoint import Endpoint, handshake_refusal
 from ..._wire.fragments import Reassembler, TooLarge
@@ -113,11 +112,7 @@ class Connection:
             async with open_nursery() as nursery:
                 tasks = Uninterrupted(nursery)  # all are needed for the closing handshake
                 with trio.fail_after(timeout):
-                    stream = await dialer.connect(endpoint.host, endpoint.port, endpoint.secure)
-                    if isinstance(stream, trio.SocketStream):  # not so behind an https:// proxy
-                        stream = EagerSocket(stream)
-                    if endpoint.secure:
-                        stream = await dialer.start_tls(stream, endpoint.host)
+                    stream = await dialer.open(endpoint.host, endpoint.port, endpoint.secure)
                     await self._shake_hands(tasks, stream)
                 tasks.start_soon(self._receive)
                 tasks.start_soon(self._heartbeat, tasks)

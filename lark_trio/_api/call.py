@@ -1,0 +1,148 @@
+"""One API call from its first request to its last: token, turn, answer, remedy."""
+
+from __future__ import annotations
+
+import logging
+import random
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import trio
+
+from .._base.errors import ApiError, LarkError, NetworkError
+from .._base.json import Object
+from .._base.stats import ApiCounters
+from .._base.tasks import open_nursery
+from .._net.http import Response
+from . import answers
+from .endpoints import Endpoint
+from .pacing import Gate, Turns
+from .retries import Remedy, Retries
+from .session import Session
+from .tokens import Credential
+
+log = logging.getLogger("lark_trio.api")
+
+
+@dataclass(repr=False)
+class Call:
+    session: Session
+    #: How errors name it.
+    what: str
+    endpoint: Endpoint
+    #: Makes the request once, with these headers added.
+    request: Callable[[dict[str, str]], Awaitable[Response]]
+    retries: Retries
+    #: None for a login, which proves itself with `secret`.
+    credential: Credential | None
+    secret: str = ""
+    #: The cap that it counts against, if any.
+    turns: Turns | None = None
+    background: bool = False
+    _answer_headers: dict[str, str] = field(default_factory=dict)
+
+    async def run(self, counters: ApiCounters) -> Object:
+        """The body of the successful answer."""
+        began, outcome = trio.current_time(), "cancelled"
+        try:
+            body = await self._beside_renewal()
+            outcome = "ok"
+            return body
+        except Exception as error:
+            outcome = _outcome(error)
+            raise
+        finally:
+            seconds = trio.current_time() - began
+            counters.count(self.endpoint.label, outcome, seconds, self.retries.limited)
+
+    async def _beside_renewal(self) -> Object:
+        """An early renewal belongs to the serve, or else to this call, and ends with it."""
+        renew = self.credential.take_renewal() if self.credential else None
+        if renew is None:
+            return await self._until_done()
+        async with open_nursery() as own:
+            (self.session.nursery or own).start_soon(renew, self.session)
+            body = await self._until_done()
+            own.cancel_scope.cancel()
+        return body
+
+    async def _until_done(self) -> Object:
+        credential = self.credential
+        while True:
+            authorization = await credential.authorization(self.session) if credential else ""
+            await self._take_turn()
+            try:
+                return await self._ask(authorization)
+            except (ApiError, NetworkError) as error:
+                await self._mend(error, authorization)
+
+    async def _take_turn(self) -> None:
+        """Past the endpoint's gate, and under the cap. Nobody holds a turn at a gate."""
+        gate = self.session.gates.get(self.endpoint.key)
+        while True:
+            if gate is not None:
+                await self._wait_at(gate)
+            if self.turns is None:
+                return
+            await self.turns.take(self.background)
+            gate = self.session.gates.get(self.endpoint.key)
+            if gate is None or not gate.is_shut:
+                return
+            self.turns.give_back(self.background)
+
+    async def _wait_at(self, gate: Gate) -> None:
+        with self._limited(), trio.move_on_after(self.retries.patience):
+            return await gate.wait()
+        last = gate.refusal
+        raise ApiError(
+            f"{self.what} waited too long for a rate limit: make fewer calls ({last})",
+            code=last.code,
+            msg=last.msg,
+            status=last.status,
+            log_id=last.log_id,
+        )
+
+    async def _ask(self, authorization: str) -> Object:
+        """One request, which ends the turn."""
+        try:
+            response = await self.request({"authorization": authorization} if authorization else {})
+        finally:
+            if self.turns is not None:
+                self.turns.give_back(self.background)
+        self._answer_headers = response.headers
+        return answers.body_of(response, self.what, [self.secret, authorization.rpartition(" ")[2]])
+
+    async def _mend(self, error: LarkError, authorization: str) -> None:
+        """Return when it is time to try again, or raise."""
+        remedy, wait = self.retries.after(error, self._answer_headers, random.random())
+        if remedy is Remedy.BACK_OFF:
+            await trio.sleep(wait)
+        elif remedy is Remedy.WAIT_ALONE:
+            log.debug("%s is rate limited for %.1f s", self.what, wait)
+            with self._limited():
+                await trio.sleep(wait)
+        elif remedy is Remedy.WAIT_TOGETHER and isinstance(error, ApiError):
+            log.debug("%s is rate limited for %.1f s", self.endpoint.label, wait)
+            gap = answers.stated_gap(self._answer_headers)
+            self.session.gates.shut(self.endpoint.key, error, wait, gap)
+        elif isinstance(error, NetworkError):
+            raise NetworkError(f"{self.what} failed: {error}") from None
+        elif remedy is Remedy.GIVE_UP or not (
+            self.credential and self.credential.refused(authorization)
+        ):
+            raise error
+
+    @contextmanager
+    def _limited(self) -> Iterator[None]:
+        began = trio.current_time()
+        try:
+            yield
+        finally:
+            self.retries.limited += trio.current_time() - began
+
+
+def _outcome(error: Exception) -> str:
+    if isinstance(error, NetworkError):
+        return "network"
+    return "rate_limited" if answers.is_rate_limit(error) else "refused"

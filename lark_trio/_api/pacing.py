@@ -1,0 +1,100 @@
+"""When a request may go: the cap on those in flight, and the pace of a rate-limited endpoint."""
+
+from __future__ import annotations
+
+import trio
+
+from .._base.errors import ApiError
+
+#: The seconds between requests to an endpoint that has been limited.
+LEAST_GAP = 0.01
+WIDEST_GAP = 0.2
+#: With no new refusal the gap halves in this long, in case the limit was somebody else's doing.
+HALF_LIFE = 120.0
+#: A gate that nobody has had to wait at for this long is taken away.
+CALM = 10.0
+MAX_GATES = 256
+
+
+class Turns:
+    """The cap. Work in the background gets three quarters of it, which leaves room for replies."""
+
+    def __init__(self, requests: int) -> None:
+        self._all = trio.Semaphore(requests)
+        self._background = trio.Semaphore(max(1, requests * 3 // 4))
+
+    async def take(self, background: bool) -> None:
+        """Not a checkpoint unless it has to wait: the request that follows is one."""
+        if background:
+            await _acquire(self._background)
+        try:
+            await _acquire(self._all)
+        except BaseException:
+            if background:
+                self._background.release()
+            raise
+
+    def give_back(self, background: bool) -> None:
+        self._all.release()
+        if background:
+            self._background.release()
+
+
+async def _acquire(semaphore: trio.Semaphore) -> None:
+    if semaphore.value:
+        semaphore.acquire_nowait()
+    else:
+        await semaphore.acquire()
+
+
+class Gate:
+    """Shut while an endpoint's limit lasts. Then it lets callers by evenly, first come first."""
+
+    def __init__(self, refusal: ApiError) -> None:
+        #: The platform's latest word on it.
+        self.refusal = refusal
+        self._queue = trio.Lock()
+        self._gap = 0.0
+        self._opens = self._next = self._busy = trio.current_time()
+
+    @property
+    def is_shut(self) -> bool:
+        return trio.current_time() < self._opens
+
+    @property
+    def is_needless(self) -> bool:
+        return not self._queue.locked() and trio.current_time() > self._busy + CALM
+
+    def shut(self, refusal: ApiError, seconds: float, stated_gap: float) -> None:
+        self.refusal = refusal
+        if not self.is_shut:  # the requests that were in flight together count once
+            self._gap = min(max(self._eased_gap() * 1.25, stated_gap * 1.1, LEAST_GAP), WIDEST_GAP)
+        self._opens = self._next = self._busy = max(self._opens, trio.current_time() + seconds)
+
+    async def wait(self) -> None:
+        async with self._queue:
+            while trio.current_time() < self._next:  # it may be shut again meanwhile
+                self._busy = self._next
+                await trio.sleep_until(self._next)
+            self._next = trio.current_time() + self._eased_gap()
+
+    def _eased_gap(self) -> float:
+        return float(self._gap * 0.5 ** ((trio.current_time() - self._opens) / HALF_LIFE))
+
+
+class Gates:
+    """By endpoint. One that has not been limited lately has none."""
+
+    def __init__(self) -> None:
+        self._gates: dict[str, Gate] = {}
+
+    def get(self, endpoint: str) -> Gate | None:
+        if endpoint in self._gates and self._gates[endpoint].is_needless:
+            del self._gates[endpoint]
+        return self._gates.get(endpoint)
+
+    def shut(self, endpoint: str, refusal: ApiError, seconds: float, stated_gap: float) -> None:
+        gate = self._gates[endpoint] = self.get(endpoint) or Gate(refusal)
+        gate.shut(refusal, seconds, stated_gap)
+        if len(self._gates) > MAX_GATES:
+            del self._gates[next(iter(self._gates))]
