@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import trio
@@ -29,6 +31,8 @@ MAX_TABLES = 3
 
 _ELEMENT = "answer"
 _TABLE = re.compile(r"^[^\n|]*\|[^\n]*\n(?=[^\n]*\|)[ |:]*-[ |:-]*$", re.MULTILINE)
+#: Every table has such a line, and these are much quicker to find.
+_TABLE_RULE = re.compile(r"\n[ |:]*-[ |:-]*$", re.MULTILINE)
 _STREAM_ENDED = (200850, 300309)
 _SEQUENCE_USED = 300317
 _BEING_CLICKED = 200810
@@ -42,10 +46,10 @@ class _Card:
     sequence: int = 0
 
 
-def _first_card(text: str) -> Cut:
+def _first_card(text: str, escape: Callable[[str], str]) -> Cut:
     """How much of `text` one card holds."""
-    place = cut(text, RICH_BYTES, lambda part: wire_size(card_markdown(part)), markdown=True)
-    if "|" not in text:
+    place = cut(text, RICH_BYTES, lambda part: wire_size(escape(part)), markdown=True)
+    if len(_TABLE_RULE.findall(text, 0, place.at)) <= MAX_TABLES:
         return place
     tables = [t.start() for span in prose(text[: place.at]) for t in _TABLE.finditer(text, *span)]
     return Cut(tables[MAX_TABLES]) if len(tables) > MAX_TABLES else place
@@ -62,6 +66,7 @@ class Pump:
         self._card: _Card | None = None
         self._cards_fail = False
         self._count = 0
+        self._escape = functools.lru_cache(1)(card_markdown)  # to measure a text, then to send it
         self.inflow = Inflow()
 
     async def close(self) -> None:
@@ -92,7 +97,7 @@ class Pump:
             self._text += self.inflow.take()
             if closed and not self._text:
                 return
-            text, place = self._text, _first_card(self._text)
+            text, place = self._text, _first_card(self._text, self._escape)
             last = closed or place.at < len(text)
             head = text[: place.at] + place.close
             if head.strip() and not await self._show(head, last):
@@ -147,7 +152,7 @@ class Pump:
         return _Card(card_id, text)
 
     async def _write(self, card: _Card, text: str) -> None:
-        request = ("PUT", "elements/{element_id}/content", {"content": card_markdown(text)})
+        request = ("PUT", "elements/{element_id}/content", {"content": self._escape(text)})
         try:
             await self._change(card, *request)
         except ApiError as error:
