@@ -2,7 +2,8 @@
 
 from . import cards, filters
 from ._api.attachments import Attachment
-from ._api.caller import SentMessage, Stream
+from ._api.caller import SentMessage
+from ._api.streams.stream import Stream
 from ._api.client import Api
 from ._base.errors import (
     ApiError,

@@ -45,6 +45,10 @@ _ADVICE = {
     99991672: "grant the permission in the developer console and publish a new version",
     230002: "add the bot to the chat",
     230013: "add the user to the app's availability range",
+    230011: "the message was recalled; reply(..., or_send=True) sends to its chat instead",
+    230022: "the platform's content audit found something sensitive in it, so reword it",
+    230028: "the tenant's content audit found private data in it, such as a phone number or an "
+    "email address, so leave that out",
     230025: "a card or post may be 30 KB at most",
 }
 

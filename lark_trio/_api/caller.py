@@ -15,12 +15,12 @@ from .._base.json import as_text
 from .._base.logs import log_failure
 from .._content.writing import Content
 from . import messages
-from .inflow import Inflow
 from .messages import Destination
-from .streaming import Pump
+from .streams.answer import Options
+from .streams.live_card import Handles
+from .streams.pump import Origin, Pump
+from .streams.stream import Pressed, Stream, writing
 from .transport import Transport
-
-log = logging.getLogger("lark_trio.api")
 
 T = TypeVar("T")
 
@@ -31,6 +31,7 @@ class Caller:
     def __init__(self, transport: Transport, host: Host) -> None:
         self.transport = transport
         self.host = host
+        self._cards = Handles()
 
     async def run(self, fn: Callable[..., Awaitable[T]], *args: object) -> T:
         async def in_session() -> T:
@@ -65,49 +66,22 @@ class Caller:
         return SentMessage(ids[0], as_text(sent[0].get("chat_id")), ids, self)
 
     @asynccontextmanager
-    async def stream(self, destination: Destination, seed: str) -> AsyncIterator[Stream]:
-        pump = Pump(self.transport, destination, seed)
-        failure = None
-        try:
-            async with self.open(), self.host.alongside(pump.run):
-                try:
-                    yield Stream(pump.inflow, self.host)
-                except Exception as error:
-                    failure = error  # held back, so that the pump finishes with no hurry
-                await self.host.engine(pump.close)
-        # Trio raises its cancellation again at the next checkpoint. asyncio's must pass.
-        except (Exception, trio.Cancelled):
-            if failure is None:
-                raise
-        except BaseException:
-            if failure is not None:
-                log_failure(log, failure, "a stream's block failed, and was then cancelled")
-            raise
-        if failure is not None:
-            raise failure
+    async def stream(
+        self,
+        destination: Destination,
+        origin: Origin,
+        options: Options,
+        pressed: Pressed | None = None,
+    ) -> AsyncIterator[Stream]:
+        pump = Pump(self.transport, self._cards, destination, origin, options)
+        async with self.open(), writing(pump, self.host, pressed) as stream:
+            yield stream
 
     async def edit(self, message_id: str, content: Content) -> None:
         await self.run(messages.edit, self.transport, message_id, content)
 
     async def recall(self, message_id: str) -> None:
         await self.run(messages.recall, self.transport, message_id)
-
-
-class Stream:
-    """Where a streaming answer is written."""
-
-    def __init__(self, inflow: Inflow, host: Host) -> None:
-        self._inflow = inflow
-        self._host = host
-
-    async def write(self, chunk: str) -> None:
-        """Add Markdown. It waits only when the platform has fallen far behind."""
-        if not isinstance(chunk, str):
-            raise TypeError(f"write takes a str, not {type(chunk).__name__}")
-        if self._inflow.put(chunk):
-            await self._host.engine(self._inflow.hand_over)
-        else:
-            await self._host.checkpoint()
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,10 @@ from typing import Any
 from .._base.json import Object, as_object, as_text, dump
 from .._content.writing import Content, File, Image
 from . import files, forms, messages, oapi
-from .caller import Caller, SentMessage, Stream
+from .caller import Caller, SentMessage
+from .streams.stream import Stream
+from .streams.answer import Options
+from .streams.pump import Origin
 from .downloads import Transfer, streamed
 from .forms import Upload
 from .messages import MESSAGE
@@ -152,9 +155,17 @@ class Api:
         destination = messages.to_message(message_id, in_thread)
         return await self._caller.post(destination, content, key or messages.random_seed())
 
-    def stream(self, to: str, *, id_type: str | None = None) -> AbstractAsyncContextManager[Stream]:
-        """A Markdown answer that grows as it is written."""
-        return self._caller.stream(messages.to_receiver(to, id_type), messages.random_seed())
+    def stream(
+        self,
+        to: str,
+        *,
+        id_type: str | None = None,
+        placeholder: str = "",
+        interval: float = Options.interval,
+    ) -> AbstractAsyncContextManager[Stream]:
+        """A Markdown answer that grows as it is written. See `Message.stream`."""
+        destination, origin = messages.to_receiver(to, id_type), Origin(messages.random_seed())
+        return self._caller.stream(destination, origin, Options(placeholder, interval=interval))
 
     async def edit(self, message_id: str, content: Content) -> None:
         """Replace the text of one of the bot's messages, or its card with another."""

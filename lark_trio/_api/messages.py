@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from .._base.errors import ApiError
 from .._base.json import Object, dump
 from .._content.writing import Content, File, Image, Part, render
 from . import files
@@ -13,6 +14,8 @@ from .paths import fill, with_query
 from .transport import Transport
 
 MESSAGE = "/im/v1/messages/{message_id}"
+#: The message to reply to was recalled or deleted.
+_GONE = (230011, 230110, 231003)
 _ID_TYPES = {"oc_": "chat_id", "ou_": "open_id", "on_": "union_id"}
 
 
@@ -22,6 +25,8 @@ class Destination:
     fields: Object
     #: Sends with the same line take turns.
     line: str
+    #: Where to send instead, if the message to reply to is gone.
+    otherwise: Destination | None = None
 
 
 def to_receiver(to: str, id_type: str | None) -> Destination:
@@ -40,16 +45,29 @@ def to_message(message_id: str, in_thread: bool, chat_id: str = "") -> Destinati
     return Destination(path, {"reply_in_thread": True} if in_thread else {}, chat_id or message_id)
 
 
+def or_to_chat(reply: Destination, chat_id: str, topic_root: str = "") -> Destination:
+    """`reply`, or else the topic that grew from `topic_root`, or else the chat."""
+    instead = to_receiver(chat_id, "chat_id")
+    if topic_root:
+        instead = replace(to_message(topic_root, True, chat_id), otherwise=instead)
+    return replace(reply, otherwise=instead)
+
+
 def random_seed() -> str:
     return uuid.uuid4().hex
 
 
 async def post(
-    transport: Transport, destination: Destination, content: Content, seed: str
+    transport: Transport,
+    destination: Destination,
+    content: Content,
+    seed: str,
+    by_seed: bool = False,
 ) -> list[Object]:
     """Send `content` as one message or several.
 
     Each one's ``uuid`` comes from `seed` and what it says, so the platform drops a repeat.
+    With `by_seed`, what it says does not count.
     """
     sent = []
     async with transport.chat_lock(destination.line):  # first, so that no text overtakes an upload
@@ -62,12 +80,20 @@ async def post(
         else:
             parts = [(part, part.content.encode()) for part in render(content)]
         for index, (part, identity) in enumerate(parts):
-            digest = hashlib.sha256(f"{seed}\0{destination.line}\0{index}\0".encode() + identity)
+            digest = hashlib.sha256(f"{seed}\0{destination.line}\0{index}\0".encode())
+            digest.update(b"" if by_seed else identity)
             body = {"msg_type": part.kind, "content": part.content, "uuid": digest.hexdigest()[:40]}
-            sent.append(
-                await transport.call("POST", destination.path, destination.fields | body, safe=True)
-            )
+            sent.append(await _deliver(transport, destination, body))
     return sent
+
+
+async def _deliver(transport: Transport, destination: Destination, body: Object) -> Object:
+    try:
+        return await transport.call("POST", destination.path, destination.fields | body, safe=True)
+    except ApiError as error:
+        if error.code not in _GONE or destination.otherwise is None:
+            raise
+    return await _deliver(transport, destination.otherwise, body)
 
 
 async def edit(transport: Transport, message_id: str, content: Content) -> None:

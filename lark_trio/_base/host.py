@@ -16,6 +16,16 @@ class Parcel(Protocol):
         """Called once, on Trio, with whether it has reached the code that asked for it."""
 
 
+class Scope(Protocol):
+    """A block of user code that the engine can cancel."""
+
+    def cancel(self) -> None: ...
+
+    def __enter__(self) -> object: ...
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any, /) -> bool: ...
+
+
 T = TypeVar("T")
 P = TypeVar("P", bound=Parcel)
 
@@ -40,6 +50,10 @@ class Host:
     async def checkpoint(self) -> None:
         """From user code: let the other tasks of its own loop run."""
         await trio.lowlevel.checkpoint()
+
+    def cancel_scope(self) -> Scope:
+        """From user code."""
+        return trio.CancelScope()
 
     def held(self) -> AbstractAsyncContextManager[object]:
         """From user code: keep the engine's Trio run alive between calls."""

@@ -30,6 +30,8 @@ class Wanted:
     thread_id: str | None = None
     #: A topic that grows from one of these messages counts too.
     roots: frozenset[str] = frozenset()
+    #: Whether the handler works on meanwhile, and so keeps its slot.
+    in_background: bool = False
 
     def fits(self, event: Envelope) -> bool:
         return (

@@ -8,13 +8,18 @@ import math
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, cast
 
+import trio
+
 from .._api import messages
-from .._api.caller import SentMessage, Stream
+from .._api.caller import SentMessage
+from .._api.streams.answer import Options
+from .._api.streams.pump import Origin
+from .._api.streams.stream import Stream
 from .._content.writing import Content
 from .._wire.envelope import CARD_ACTION, MESSAGE
 from .context import Question, Wanted
 from .event import Event
-from .filter import Condition, as_filters
+from .filter import Condition, Filter, as_filters
 from .routes import Route
 
 if TYPE_CHECKING:
@@ -26,6 +31,8 @@ class Replyable(Event):
     """An event with somewhere to reply to."""
 
     _replies = 0
+    #: Whether its handler may have run before. Only a durable inbox knows.
+    _ran_before: bool | None = None
 
     def _destination(self, in_thread: bool) -> messages.Destination:
         raise NotImplementedError
@@ -39,9 +46,13 @@ class Replyable(Event):
         destination = self._destination(in_thread)
         return await self._context.caller.post(destination, content, self._next_seed())
 
-    def stream(self, *, in_thread: bool = False) -> AbstractAsyncContextManager[Stream]:
-        """Reply with Markdown that grows as it is written."""
-        return self._context.caller.stream(self._destination(in_thread), self._next_seed())
+    def stream(
+        self, *, in_thread: bool = False, placeholder: str = "", interval: float = Options.interval
+    ) -> AbstractAsyncContextManager[Stream]:
+        """Reply with Markdown that grows as it is written. See `Message.stream`."""
+        origin = Origin(self._next_seed(), self._ran_before)
+        options = Options(placeholder, interval=interval)
+        return self._context.caller.stream(self._destination(in_thread), origin, options)
 
 
 class InChat(Replyable):
@@ -63,14 +74,62 @@ class InChat(Replyable):
         """The messages of its conversation, any of which a topic may grow from."""
         return set()
 
-    def _destination(self, in_thread: bool) -> messages.Destination:
-        return messages.to_message(self.message_id, in_thread, self.chat_id)
+    def _destination(self, in_thread: bool, or_send: bool = False) -> messages.Destination:
+        reply = messages.to_message(self.message_id, in_thread, self.chat_id)
+        if or_send and self.chat_id:
+            return messages.or_to_chat(reply, self.chat_id, self._envelope.root_id)
+        return reply
 
-    async def reply(self, content: Content, *, in_thread: bool = False) -> SentMessage:
-        """Reply. If the handler runs again within an hour, the same reply is not repeated."""
-        sent = await super().reply(content, in_thread=in_thread)
+    async def reply(
+        self, content: Content, *, in_thread: bool = False, or_send: bool = False
+    ) -> SentMessage:
+        """Reply. If the handler runs again within an hour, the same reply is not repeated.
+
+        If this message has been recalled, that is an `ApiError`. With `or_send`, the answer goes to
+        its topic or its chat instead.
+        """
+        destination = self._destination(in_thread, or_send)
+        sent = await self._context.caller.post(destination, content, self._next_seed())
         self._said.update(sent.parts)
         return sent
+
+    def stream(
+        self,
+        *,
+        in_thread: bool = False,
+        or_send: bool = False,
+        placeholder: str = "",
+        stop_button: str = "",
+        interval: float = Options.interval,
+    ) -> AbstractAsyncContextManager[Stream]:
+        """Reply with Markdown that grows as it is written.
+
+        :param placeholder: Plain text to show at once, until the answer begins.
+        :param stop_button: The label of a button with which this user can cancel the block.
+        :param interval: The seconds between updates of the card.
+        """
+        origin = Origin(self._next_seed(), self._ran_before)
+        value = {"stop_stream": origin.seed}
+        options = Options(placeholder, stop_button, value, interval)
+        pressed = functools.partial(self._until_pressed, value) if stop_button else None
+        destination = self._destination(in_thread, or_send)
+        return self._context.caller.stream(destination, origin, options, pressed)
+
+    async def _until_pressed(self, value: object) -> None:
+        """On Trio. Other users' presses are answered too, and change nothing."""
+        context, asker = self._context, self._envelope
+        # No middleware: the bot may know nothing of clicks, and this user has been let in.
+        route = Route.of_wait((Filter(lambda click: click.value == value),), self._scopes, ())
+        wanted = Wanted(CARD_ACTION, self.chat_id, "", route, in_background=True)
+        while True:
+            try:
+                taken = await context.session.wait_for(asker, context, wanted, math.inf, None)
+            except RuntimeError:  # the client is not serving, so no press can come
+                await trio.sleep_forever()
+            taken.settle(True)
+            await context.session.answer(taken.event._envelope, b"")
+            if taken.event._envelope.actor == asker.actor:
+                return
 
     async def wait_for_message(
         self, *filters: Condition, timeout: float, anyone: bool = False
@@ -129,6 +188,7 @@ class InChat(Replyable):
         )
         answer = cast(InChat, taken.event)
         answer._said = self._said
+        answer._ran_before = None if self._ran_before is None else True  # it has no record here
         self._said.add(answer.message_id)
         if answer._topic is None and answer.chat_id == self.chat_id:
             answer._topic = self._topic

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from .._wire.envelope import CARD_ACTION, MESSAGE, Envelope
 from .context import Context
+from .conversation import Replyable
 from .event import Event
 from .message import Message
 from .routes import Function, Handler, Order, Plan, Route, Scope
@@ -108,6 +109,11 @@ class Handling:
     def error_hooks(self) -> list[Function]:
         """Those that cover the code that has just failed, innermost router first."""
         return [hook for scope in reversed(self._scopes) for hook in scope.error_hooks]
+
+    def note_history(self, ran_before: bool) -> None:
+        """For an event in a durable inbox, which knows."""
+        if isinstance(self.event, Replyable):
+            self.event._ran_before = ran_before
 
     def again(self) -> Handling:
         """For the next run, with an event that no run has touched.

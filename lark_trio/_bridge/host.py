@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import trio
 
 from .._base.host import Host, P
+from .cancelling import TaskScope
 from .thread import TrioThread
 from .waiting import outlast, resolver
 
@@ -72,6 +73,9 @@ class AsyncioHost(Host):
 
     async def checkpoint(self) -> None:
         await asyncio.sleep(0)
+
+    def cancel_scope(self) -> TaskScope:
+        return TaskScope()
 
     async def fetch(self, fn: Callable[..., Awaitable[P]], *args: Any) -> P:
         made: list[P] = []

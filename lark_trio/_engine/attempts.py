@@ -80,6 +80,8 @@ class Attempts:
             counters.handler_time.add(trio.current_time() - started)
         for job in jobs:
             job.handling = self._handling(job, context).again()
+            if job.durable:
+                job.handling.note_history(ran_before=True)
         return outcome
 
     async def vet(self, job: Job, handling: Handling) -> Outcome:
@@ -92,6 +94,8 @@ class Attempts:
     def _handling(self, job: Job, context: Context) -> Handling:
         if job.handling is None:
             job.handling = self._handlers.handling(job.envelope, context)
+            if job.durable:
+                job.handling.note_history(ran_before=job.recovered)
         return job.handling
 
     async def _contain(

@@ -62,7 +62,8 @@ class Conversations:
         await self._check_serving()
         asking = self.backlog.find(asker)
         run = self.slots.run_of(asking) if asking else None  # None if its handler has ended
-        for own in (*run.jobs, *run.taken) if run else ():
+        idle = None if wanted.in_background else run
+        for own in (*idle.jobs, *idle.taken) if idle else ():
             if own.envelope.is_callback:  # no click is left spinning through a long wait
                 own.acks.accept()
         if question is not None:
@@ -77,7 +78,7 @@ class Conversations:
                         return self._take(job, event, run)
                 if trio.current_time() >= deadline:
                     raise TimeoutError(f"the user did nothing for {timeout:g} s")
-                async with self.slots.resting(run) if run else nullcontext():
+                async with self.slots.resting(idle) if idle else nullcontext():
                     with trio.move_on_at(deadline):
                         await wait.until_offered()
 

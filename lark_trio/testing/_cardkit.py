@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import trio
 
-from .._base.json import Object, as_object, as_text
+from .._base.json import Object, as_object, as_text, load_object
 from ._card_rules import check_card
 from ._chat import walk
 from ._rules import Call, Rates, Refusal, require
@@ -64,6 +64,25 @@ class CardKit:
             element["content"] = before
             raise
         return {}
+
+    def replace(self, call: Call) -> Object:
+        entity, new = self._change(call), as_object(call.body.get("card"))
+        card = load_object(as_text(new.get("data"))) or {}
+        require(new.get("type") == "card_json", 10002, "type must be card_json")
+        require(card.get("schema") == "2.0", 300303, "only a 2.0 card will do")
+        check_card(card, 200860)
+        if not as_object(entity.card.get("config")).get("streaming_mode"):
+            entity.since = trio.current_time()
+        entity.card.clear()
+        entity.card.update(card)
+        return {}
+
+    def find(self, content: Object) -> Object:
+        """The id of the card that a message holds."""
+        found = (key for key, entity in reversed(self._entities.items()) if entity.card is content)
+        if (card_id := next(found, None)) is None:
+            raise Refusal(200740, "the message holds no card entity")
+        return {"card_id": card_id}
 
     def settings(self, call: Call) -> Object:
         entity, wanted = self._change(call), as_object(call.nested("settings").get("config"))

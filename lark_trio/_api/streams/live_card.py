@@ -1,0 +1,161 @@
+"""One streaming card on the platform, and finding it again when its handler runs again."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import trio
+
+from ..._base.errors import ApiError, LarkError
+from ..._base.json import Object, as_text, dump
+from ..paths import fill
+from ..transport import Transport
+from .answer import View
+
+log = logging.getLogger("lark_trio.api")
+
+#: Of a call that the platform refuses for a moment.
+TRIES = 20
+PAUSE = 0.2
+MAX_REMEMBERED = 2000
+#: As long as the platform drops a repeated reply. Later, an answer should be seen to arrive.
+REMEMBER_FOR = 3600.0
+
+_STREAM_ENDED = (200850, 300309)
+#: A sequence number that is used, as a retry after a lost answer finds; a click under way; a
+#: passing error of the server's.
+_SEQUENCE_USED = 300317
+_FOR_A_MOMENT = (_SEQUENCE_USED, 200810, 300120)
+_STREAMING = {"streaming_mode": True}
+
+
+async def insist(call: Callable[[], Awaitable[Object]]) -> Object:
+    """Repeat a call for as long as it is refused only for a moment."""
+    for _ in range(TRIES):
+        try:
+            return await call()
+        except ApiError as error:
+            if error.code not in _FOR_A_MOMENT and "cardid is invalid" not in error.msg:
+                raise
+        await trio.sleep(PAUSE)
+    return await call()
+
+
+@dataclass
+class Handle:
+    """All that it takes to go on in a card."""
+
+    card_id: str
+    message_id: str = ""
+    sequence: int = 0
+    made: float = field(default_factory=time.time)
+
+
+class Handles:
+    """A client's latest cards, by the seed of their streams."""
+
+    def __init__(self) -> None:
+        self._by_seed: dict[str, Handle] = {}
+
+    def keep(self, seed: str, handle: Handle) -> None:
+        self._by_seed[seed] = handle
+        if len(self._by_seed) > MAX_REMEMBERED:
+            del self._by_seed[next(iter(self._by_seed))]
+
+    def take(self, seed: str) -> Handle | None:
+        handle = self._by_seed.pop(seed, None)
+        return handle if handle and time.time() - handle.made < REMEMBER_FOR else None
+
+
+class LiveCard:
+    """Its state is whole at every await, so any method can be cancelled and called again."""
+
+    def __init__(self, transport: Transport, handle: Handle, view: View | None = None) -> None:
+        self._transport = transport
+        self.handle = handle
+        #: What it was last known to show, and whether its layout is still known to be that.
+        self.view = view or View()
+        self._layout_known = view is not None
+
+    @classmethod
+    async def create(cls, transport: Transport, view: View) -> LiveCard:
+        body = {"type": "card_json", "data": dump(view.card(_STREAMING))}
+        created = await insist(lambda: _call(transport, "POST", "/cardkit/v1/cards", body))
+        if not (card_id := as_text(created.get("card_id"))):
+            raise ApiError("creating a card gave no card_id")
+        return cls(transport, Handle(card_id), view)
+
+    @classmethod
+    async def in_message(cls, transport: Transport, message: Object) -> LiveCard:
+        """The card that a message shows. The platform calls this endpoint outdated."""
+        message_id = as_text(message.get("message_id"))
+        path, body = "/cardkit/v1/cards/id_convert", {"message_id": message_id}
+        found = await insist(lambda: _call(transport, "POST", path, body))
+        if not (card_id := as_text(found.get("card_id"))):
+            raise ApiError("looking up a message's card gave no card_id")
+        # No card has had more changes than milliseconds. If the clocks differ, `_change` finds out.
+        sent = as_text(message.get("create_time"))
+        age = int(time.time() * 1000) - int(sent) if sent.isdecimal() else 0
+        return cls(transport, Handle(card_id, message_id, min(max(age, 0), 1 << 30)))
+
+    async def show(self, view: View) -> None:
+        if self._layout_known and view.has_layout_of(self.view):
+            before = self.view.texts
+            for element, text in view.texts.items():
+                if text != before[element]:
+                    await self._write(element, text)
+        else:
+            self._layout_known = False
+            await self._replace(view.card(_STREAMING))
+        self.view, self._layout_known = view, True
+
+    async def finish(self) -> None:
+        """Take it out of streaming mode, one way or another."""
+        settings = self.view.finished()
+        try:
+            try:
+                await self._configure(settings)
+            except LarkError:
+                await self._replace(self.view.card(settings))
+        except LarkError as error:  # the text is there, and the platform ends it in ten minutes
+            log.warning("could not take a card out of streaming mode: %s", error)
+
+    async def _write(self, element: str, text: str) -> None:
+        request = ("PUT", "/elements/{element_id}/content", {"content": text}, element)
+        try:
+            await self._change(*request)
+        except ApiError as error:
+            if error.code not in _STREAM_ENDED:  # as it does ten minutes after it began
+                raise
+            await self._configure(_STREAMING)
+            await self._change(*request)
+
+    async def _replace(self, card: Object) -> None:
+        await self._change("PUT", "", {"card": {"type": "card_json", "data": dump(card)}})
+
+    async def _configure(self, config: Object) -> None:
+        await self._change("PATCH", "/settings", {"settings": dump({"config": config})})
+
+    async def _change(self, method: str, part: str, body: Object, element: str = "") -> None:
+        handle, step = self.handle, 1
+        ids = {"card_id": handle.card_id, "element_id": element}
+        path = fill(f"/cardkit/v1/cards/{{card_id}}{part}", ids)
+
+        async def attempt() -> Object:
+            nonlocal step
+            handle.sequence += step
+            try:
+                return await _call(self._transport, method, path, body | {"sequence": handle.sequence})
+            except ApiError as error:
+                if error.code == _SEQUENCE_USED:
+                    step = min(4 * step, 1 << 22)
+                raise
+
+        await insist(attempt)
+
+
+def _call(transport: Transport, method: str, path: str, body: Object) -> Awaitable[Object]:
+    return transport.call(method, path, body, safe=True, background=True)
