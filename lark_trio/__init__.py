@@ -3,8 +3,8 @@
 from . import cards, filters
 from ._api.attachments import Attachment
 from ._api.caller import SentMessage
-from ._api.streams.stream import Stream
 from ._api.client import Api
+from ._api.streams.stream import Stream
 from ._base.errors import (
     ApiError,
     ConfigError,

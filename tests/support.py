@@ -39,18 +39,19 @@ def on_asyncio(test):
 def on_both(test):
     """Run an async test on Trio, and again on asyncio with an `aio.Client`.
 
-    It gets a running `platform` on that loop, and must use anyio for its own waits.
+    It gets a running `platform` on that loop, and a `client` if it asks. It must use anyio for its own waits.
     """
     wanted = inspect.signature(test).parameters
 
     def run(loop, **fixtures):
         async def main():
             async with Platform() as platform:
-                await test(platform=platform, **fixtures)
+                own = {"client": platform.client()} if "client" in wanted else {}
+                await test(platform=platform, **own, **fixtures)
 
         anyio.run(main, backend=loop)
 
-    names = ["loop", *(name for name in wanted if name != "platform")]
+    names = ["loop", *(name for name in wanted if name not in ("platform", "client"))]
     functools.update_wrapper(run, test)
     del run.__wrapped__
     run.__signature__ = inspect.Signature(

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 import trio
-from support import CLICK, MESSAGE, codes, data_frame, envelope, message_body, recorder
+from support import CLICK, MESSAGE, codes, data_frame, envelope, message_body, on_both, recorder
 
 import lark_trio
 from lark_trio import Limits, Timing
@@ -25,6 +25,7 @@ def offline():
 
 
 @pytest.mark.parametrize(("event_type", "schema"), [("a.b_v1", 2), ("p2p_chat", 1), (CLICK, 2)])
+@on_both
 async def test_an_event_reaches_its_handler(platform, client, event_type, schema):
     seen = recorder(client, event_type)
     async with platform.serve(client):
@@ -36,6 +37,7 @@ async def test_an_event_reaches_its_handler(platform, client, event_type, schema
     assert abs(datetime.now(timezone.utc) - event.created_at) < timedelta(seconds=30)
 
 
+@on_both
 async def test_the_first_match_runs_and_the_catch_all_gets_the_rest(platform, client):
     rest = recorder(client, "*")
     big = []
@@ -88,6 +90,7 @@ def test_a_near_miss_gets_a_suggestion(offline, caplog):
     assert f"did you mean '{MESSAGE}'" in caplog.text
 
 
+@on_both
 async def test_a_failure_is_answered_500_logged_and_run_again(platform, client, caplog):
     runs = []
 
@@ -108,6 +111,7 @@ async def test_a_failure_is_answered_500_logged_and_run_again(platform, client, 
     assert record.exc_info[0] is KeyError
 
 
+@on_both
 async def test_an_unhandled_type_is_acked_and_logged_once(platform, client, caplog):
     async with platform.serve(client):
         assert await codes(*[await platform.push(t) for t in "aab"]) == [200] * 3
@@ -165,6 +169,7 @@ async def test_callback_results(clock, platform, client, card_frame):
     assert len(platform.links[0].acks) == 5
 
 
+@on_both
 async def test_a_card_frame_with_no_envelope_is_a_card_action(platform, client):
     seen = recorder(client, CLICK)
     payload = {"open_id": "ou_a", "open_message_id": "om_1", "action": {"value": {"a": 1}}}
@@ -179,6 +184,7 @@ async def test_a_card_frame_with_no_envelope_is_a_card_action(platform, client):
     )
 
 
+@on_both
 async def test_the_same_message_under_a_new_event_id_runs_once(platform, client):
     seen = recorder(client)
     async with platform.serve(client):
@@ -187,6 +193,7 @@ async def test_the_same_message_under_a_new_event_id_runs_once(platform, client)
     assert [event.message_id for event in seen] == ["om_1", "om_2"]
 
 
+@on_both
 async def test_events_with_no_id_are_never_taken_for_duplicates(platform, client):
     seen = recorder(client)
     async with platform.serve(client):

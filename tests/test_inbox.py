@@ -8,6 +8,7 @@ import ssl
 import subprocess
 from contextlib import AsyncExitStack, closing, suppress
 
+import anyio
 import pytest
 import trio
 from support import (
@@ -21,6 +22,7 @@ from support import (
     eventually,
     every_inbox,
     message_body,
+    on_both,
     recorder,
     relay,
     run_cli,
@@ -43,7 +45,7 @@ def make(platform, inbox, limits=None, app_id=None, **timing):
 def hanging(client):
     @client.on_message()
     async def hang(message):
-        await trio.sleep_forever()
+        await anyio.sleep_forever()
 
     return client
 
@@ -65,6 +67,7 @@ def sql(inbox, statement):
 
 
 @every_inbox
+@on_both
 async def test_duplicates_run_once_across_restarts_too(platform, inbox):
     client = make(platform, inbox)
     seen = recorder(client)
@@ -79,6 +82,7 @@ async def test_duplicates_run_once_across_restarts_too(platform, inbox):
 
 
 @every_inbox
+@on_both
 async def test_a_failed_event_runs_again_until_it_succeeds(platform, inbox):
     client, runs = make(platform, inbox), []
 
@@ -97,12 +101,13 @@ async def test_a_failed_event_runs_again_until_it_succeeds(platform, inbox):
 
 
 @every_inbox
+@on_both
 async def test_chat_order(platform, inbox):
     client, log, rng = make(platform, inbox), [], random.Random(1)
 
     @client.on_message()
     async def handler(message):
-        await trio.sleep(rng.random() / 500)
+        await anyio.sleep(rng.random() / 500)
         log.append((message.chat_id, int(message.text)))
 
     async with platform.serve(client):
@@ -113,6 +118,7 @@ async def test_chat_order(platform, inbox):
 
 
 @every_inbox
+@on_both
 async def test_a_callback_is_answered_by_its_handler_and_never_retried(platform, inbox):
     client = make(platform, inbox)
 
@@ -127,14 +133,15 @@ async def test_a_callback_is_answered_by_its_handler_and_never_retried(platform,
 
 
 @every_inbox
+@on_both
 async def test_finished_ids_are_pruned_after_the_window(platform, inbox):
     client = make(platform, inbox, dedupe_window=0.2)
     seen = recorder(client)
     async with platform.serve(client):
-        with trio.fail_after(10):
+        with anyio.fail_after(10):
             while len(seen) < 2:
                 await codes(await platform.push("t", event_id="same"))
-                await trio.sleep(0.05)
+                await anyio.sleep(0.05)
     assert client.stats.events["t", "duplicate"] >= 1
 
 
@@ -154,6 +161,7 @@ async def test_several_apps_share_a_store_but_no_ids(platform, inbox):
 
 
 @durable_inboxes
+@on_both
 async def test_an_event_is_acked_once_stored_and_survives_many_stops(platform, inbox):
     chat = platform.chat()
     for n in range(6):
@@ -212,6 +220,7 @@ async def test_retries_back_off_keep_order_and_end_in_the_dead_list(platform, in
 
 @pytest.mark.parametrize("interruption", ["restart", "failure"])
 @durable_inboxes
+@on_both
 async def test_an_interrupted_conversation_is_replayed(platform, inbox, interruption):
     client, chat, runs = make(platform, inbox, grace_period=0), platform.chat(), []
 
@@ -223,7 +232,7 @@ async def test_an_interrupted_conversation_is_replayed(platform, inbox, interrup
         runs.append(name.text)
         if len(runs) == 1:
             assert interruption == "restart"
-            await trio.sleep_forever()
+            await anyio.sleep_forever()
         await name.reply(f"Hello {name.text}")
 
     async with platform.serve(client):
@@ -368,6 +377,7 @@ async def test_a_failing_store_means_500_and_work_resumes(
 
 
 @pytest.mark.parametrize("kind", ["text", "database", "wal database", "newer", "folder"])
+@on_both
 async def test_a_file_that_is_not_ours_is_refused_and_untouched(platform, tmp_path, kind):
     path, inbox = tmp_path / "bot.db", f"sqlite:///{tmp_path}/bot.db"
     if kind == "text":

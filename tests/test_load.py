@@ -1,9 +1,10 @@
 import gc
 import tracemalloc
 
+import anyio
 import pytest
 import trio
-from support import MESSAGE, codes, data_frame, envelope, message_body, recorder
+from support import MESSAGE, codes, data_frame, envelope, message_body, on_both, recorder
 
 from lark_trio import Limits, Timing
 
@@ -28,8 +29,9 @@ async def test_a_burst_in_one_chat_sheds_none(platform, inbox, count):
     assert handled == list(range(count))
 
 
+@on_both
 async def test_hundreds_of_handlers_wait_at_once_and_delay_nothing(platform):
-    client, release = platform.client(), trio.Event()
+    client, release = platform.client(), anyio.Event()
     quick = recorder(client, "quick")
 
     @client.on("slow")

@@ -4,9 +4,10 @@ import json
 import time
 from contextlib import asynccontextmanager
 
+import anyio
 import pytest
 import trio
-from support import CLICK, MESSAGE, codes, message_body
+from support import CLICK, MESSAGE, codes, message_body, on_both
 
 import lark_trio
 from lark_trio import Limits, Timing, cards, filters
@@ -67,6 +68,7 @@ async def received(platform, client, *conditions, **fields):
         ("post", {"content": {"a": 1}, "title": []}, ""),
     ],
 )
+@on_both
 async def test_text_reads_well_for_every_type(platform, client, kind, content, text):
     content = content if isinstance(content, str) else json.dumps(content)
     message = await received(
@@ -75,6 +77,7 @@ async def test_text_reads_well_for_every_type(platform, client, kind, content, t
     assert message.text == text
 
 
+@on_both
 async def test_a_messages_fields(platform, client):
     fields = {"thread_id": "omt_1", "parent_id": "om_0", "create_time": "1760000000500", "new": 1}
     post = {"message_type": "post", "content": json.dumps(POST)}
@@ -88,6 +91,7 @@ async def test_a_messages_fields(platform, client):
 
 
 @pytest.mark.parametrize("junk", [None, 7, "x", [], [[]], {"id": []}])
+@on_both
 async def test_no_field_of_a_typed_event_fails_on_junk(platform, client, junk):
     names = [
         "sender",
@@ -116,6 +120,7 @@ async def test_no_field_of_a_typed_event_fails_on_junk(platform, client, junk):
     assert len(read) > 100
 
 
+@on_both
 async def test_the_other_typed_events(platform, client):
     chat, seen = platform.chat(), []
     ann = {"open_id": "ou_ann"}
@@ -150,7 +155,7 @@ async def test_the_other_typed_events(platform, client):
 
 
 async def is_long(message):
-    await trio.lowlevel.checkpoint()
+    await anyio.lowlevel.checkpoint()
     return len(message.text) > 3
 
 
@@ -177,11 +182,13 @@ async def is_long(message):
         (filters.Filter(is_long), {"text": "long"}, {}),
     ],
 )
+@on_both
 async def test_filters(platform, condition, passes, fails):
     assert await received(platform, platform.client(), condition, **passes)
     assert not await received(platform, platform.client(), condition, **fails)
 
 
+@on_both
 async def test_command_arguments_and_the_match(platform, client):
     message = await received(platform, client, filters.pattern(r"(\d+)"), text="/Buy  12\neggs ")
     assert (message.command, message.arguments, message.match[1]) == ("buy", "12\neggs", "12")
@@ -189,6 +196,7 @@ async def test_command_arguments_and_the_match(platform, client):
         _ = filters.direct and filters.group
 
 
+@on_both
 async def test_a_mention_is_not_missed_when_the_bots_id_cannot_be_fetched(platform, client):
     @client.on_message(filters.mentions_bot)
     async def handler(message):

@@ -32,7 +32,9 @@ def visible(chat):
 async def test_the_asker_can_stop_an_answer(platform, inbox, said):
     client, chat, ends = platform.client(inbox=inbox), platform.chat(group=True), []
 
-    @client.middleware
+    client.include(router := lark_trio.Router())
+
+    @router.middleware
     async def only_for_messages(message, call_next):
         assert message.text
         await call_next()
@@ -41,7 +43,7 @@ async def test_the_asker_can_stop_an_answer(platform, inbox, said):
     async def any_other(click):
         return cards.toast("other")
 
-    @client.on_message()
+    @router.on_message()
     async def answer(message):
         async with message.stream(placeholder="Thinking… *", stop_button="Stop") as out:
             await out.write(said)
@@ -198,7 +200,7 @@ async def test_a_new_card_that_is_unknown_for_a_moment_is_sent_again(clock, plat
         msg = "Failed to create card content, ext=ErrCode: 11310; ErrMsg: cardid is invalid; "
         refused.append(request)
         body = {"code": 230099, "msg": msg} if len(refused) == 1 else {"code": 0, "data": {}}
-        return lark_trio.testing.Response(400 if body["code"] else 200, json.dumps(body).encode())
+        return lark_trio.testing.Response(body, 400 if body["code"] else 200)
 
     refused = []
     platform.route("POST", "/im/v1/messages", unknown_once)
@@ -215,7 +217,9 @@ async def test_a_new_card_that_is_unknown_for_a_moment_is_sent_again(clock, plat
         ("", "all of it", ["all of it"]),
     ],
 )
-async def test_a_fallback_goes_on_in_the_same_block(clock, platform, api, chat, first, rest, expected):
+async def test_a_fallback_goes_on_in_the_same_block(
+    clock, platform, api, chat, first, rest, expected
+):
     async with api.stream(chat.id, placeholder="Thinking") as out:
         await out.write(first)
         await trio.sleep(1)

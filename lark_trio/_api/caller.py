@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-import trio
-
 from .._base.host import Host
 from .._base.json import as_text
-from .._base.logs import log_failure
 from .._content.writing import Content
 from . import messages
 from .messages import Destination

@@ -12,14 +12,14 @@ from .._base.json import Object, as_object, as_text, dump
 from .._content.writing import Content, File, Image
 from . import files, forms, messages, oapi
 from .caller import Caller, SentMessage
-from .streams.stream import Stream
-from .streams.answer import Options
-from .streams.pump import Origin
 from .downloads import Transfer, streamed
 from .forms import Upload
 from .messages import MESSAGE
 from .pages import Pages, Query
 from .paths import fill, with_query
+from .streams.answer import Options
+from .streams.pump import Origin
+from .streams.stream import Stream
 
 _TAKES_UUID = re.compile(r"/im/v1/messages(/[^/?]+/reply)?(\?.*)?")
 

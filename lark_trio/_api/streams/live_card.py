@@ -148,7 +148,9 @@ class LiveCard:
             nonlocal step
             handle.sequence += step
             try:
-                return await _call(self._transport, method, path, body | {"sequence": handle.sequence})
+                return await _call(
+                    self._transport, method, path, body | {"sequence": handle.sequence}
+                )
             except ApiError as error:
                 if error.code == _SEQUENCE_USED:
                     step = min(4 * step, 1 << 22)
