@@ -135,16 +135,11 @@ async def test_sending_basics(bot, chat):
     assert chat.reactions_to(delivery) == ["OnIt"]
 
 
-async def test_sending_cards(bot, chat):
-    async with bot("sending-cards"):
-        card = await answer(chat, "hi")
-        await chat.click(card, "Send", form={"days": "3"})
-    assert card.text == "Granted: 3 days"
-
-
-async def test_sending_stream(bot, chat):
-    async with bot("sending-stream"):
-        assert (await (await answer(chat, "hi")).finished()).text == "Hello, **world**"
+async def test_streams_answer(bot, chat, capsys):
+    async with bot("streams-answer"):
+        card = await (await answer(chat, "hi")).finished()
+    assert (card.text, card.buttons) == ("Hello, **world**\nWritten by a model", ["Helpful"])
+    assert capsys.readouterr().out == "False\n"
 
 
 async def test_sending_files(bot, chat, tmp_path):
