@@ -33,7 +33,21 @@ def load_object(data: bytes | str) -> Object | None:
 
 
 def dump(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+    """`value` as JSON. Half of a character, which UTF-8 cannot carry, goes as U+FFFD."""
+    try:
+        return msgspec.json.encode(value).decode()
+    except UnicodeEncodeError:
+        return msgspec.json.encode(_mended(value)).decode()
+
+
+def _mended(value: object) -> object:
+    if isinstance(value, str):  # by way of UTF-16, so that two halves side by side become one
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {_mended(name): _mended(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_mended(item) for item in value]
+    return value
 
 
 def as_object(value: object) -> Object:

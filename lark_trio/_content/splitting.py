@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-# Without the look-ahead, a long run of tildes would be tried at each of its lengths.
-_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,}(?!~))([^`\n]*)$", re.MULTILINE)
-_BREAKS = (r"\n\n", r"\n", r"[.!?] |[。！？；]", r"[ \t，、]")
+from .blocks import Block, blocks, margin, may_hold_fence, may_hold_table
+from .inline import spans
+
+_BREAKS = (r"\n\r?\n", r"\n", r"[.!?] |[。！？；]", r"[ \t，、]")
+_ENTITY = re.compile(r"&#?\w{1,8};")
+_INDENT = re.compile(r"((?: {0,3}> ?)*)( *)")
 
 
 @dataclass(frozen=True)
@@ -22,82 +24,134 @@ class Cut:
     reopen: str = ""
 
 
-def _code_blocks(text: str) -> Iterator[tuple[re.Match[str], float]]:
-    """Each block's opening line, and where the block ends: never, if it is not closed."""
-    opened = None
-    for line in _FENCE.finditer(text):
-        if opened is None:
-            opened = line
-        elif line[1].startswith(opened[1]) and not line[2].strip():
-            yield opened, line.end() + 1
-            opened = None
-    if opened is not None:
-        yield opened, math.inf
-
-
 def prose(text: str) -> Iterator[tuple[int, int]]:
-    """The start and end of each stretch outside code blocks."""
+    """The start and end of each stretch outside fences."""
     start = 0
-    for fence, end in _code_blocks(text):
-        yield start, fence.start()
-        start = int(min(end, len(text)))
+    for block in blocks(text) if may_hold_fence(text) else []:
+        if block.kind == "fence":
+            yield start, block.start
+            start = block.end
     yield start, len(text)
 
 
-def _in_code(text: str, at: int) -> tuple[re.Match[str], float] | None:
-    """The code block that a cut at `at` would break."""
-    return next((block for block in _code_blocks(text) if block[0].start() < at < block[1]), None)
+def cut_at(text: str, block: Block, at: int) -> Cut:
+    """A cut at `at`, in `block` or at its start, with what makes both sides read as they did."""
+    lists = _lists(text, block)
+    if at == block.start:
+        return Cut(at, reopen=lists)
+    mid_line = text[at - 1] not in "\r\n"
+    if block.kind == "indented":
+        return Cut(at, reopen="    " * mid_line)
+    if block.kind == "text":
+        return Cut(at)
+    if at < block.body:
+        return Cut(at, reopen=lists + text[block.start : at])
+    head = text[block.start : block.body]
+    if block.kind == "table":
+        indent = margin(text[block.start : block.rows[0][0]])
+        return Cut(at, reopen=lists + head + indent * mid_line)
+    indent = margin(head[: head.index(block.marker)])
+    if not mid_line:
+        return Cut(at, indent + block.marker, lists + head)
+    before = text[block.body : at].rpartition("\n")[2]
+    after = text[at : block.end].partition("\n")[0].rstrip()
+    if not (before + after).strip("> \t" + block.marker[0]):  # as in the closing line
+        indent_again = before
+    else:  # half of a line must not pass for the closing one
+        closes = block.marker in after and not after.strip(" \t" + block.marker[0])
+        indent_again = indent + "\u200b" * closes
+    return Cut(at, f"\n{indent}{block.marker}", lists + head + indent_again)
+
+
+def _lists(text: str, block: Block) -> str:
+    """Empty list items to hold a block so deep in lists that, alone, it would be indented code."""
+    found = _INDENT.match(text[block.start : block.start + 80].expandtabs(4))
+    if found is None or len(found[2]) < 4 or block.kind == "indented":
+        return ""
+    return found[1] + "+ " * (len(found[2]) // 2) + "\n"
 
 
 def _joins(text: str, at: int) -> bool:
     """Whether the characters on both sides of `at` display as one."""
     after = text[at]
+    nearby = _ENTITY.finditer(text, max(at - 10, 0), at + 10)
     return (
         "\u200d" in (text[at - 1], after)
         or unicodedata.category(after).startswith("M")
         or "\U0001f3fb" <= after <= "\U0001f3ff"
+        or "\udc00" <= after <= "\udfff"
+        or any(entity.start() < at < entity.end() for entity in nearby)
     )
 
 
-def _last_break(text: str, end: int) -> int:
+def _last_break(text: str, start: int, end: int) -> int:
+    """The best place to cut after `start`, and at `end` or before."""
     for pattern in _BREAKS:
-        found = [m.end() for m in re.compile(pattern).finditer(text, end // 2, end)]
+        found = [m.end() for m in re.compile(pattern).finditer(text, start, end)]
         if found:
             return found[-1]
-    return next((at for at in range(end, max(end - 32, 0), -1) if not _joins(text, at)), end)
+    return next((at for at in range(end, max(end - 32, start), -1) if not _joins(text, at)), end)
+
+
+def _outside_spans(text: str, block: Block, at: int) -> int:
+    """`at`, or the start of the code span, link or tag that it would break."""
+    for _, start, end in spans(text[block.start : block.end]):
+        start, end = block.start + start, block.start + end
+        if text.startswith("](", start):
+            start = max(text.rfind("[", block.start, start), block.start)
+        if at // 2 < start < at < end:
+            return start
+    return at
+
+
+def _cut_before(text: str, end: int, found: list[Block], markdown: bool) -> Cut:
+    at = _last_break(text, end // 2, end)
+    block = next((block for block in found if block.start <= at < block.end), None)
+    if block is None or not (markdown or block.kind == "fence"):
+        return Cut(at)
+    if block.kind == "text":
+        return cut_at(text, block, _outside_spans(text, block, at))
+    if block.start < at and block.end <= end:
+        following = next((other for other in found if other.start == block.end), None)
+        return cut_at(text, following, block.end) if following and markdown else Cut(block.end)
+    if block.kind == "fence" or at <= block.body:
+        if text[: block.start].strip(" \t\r\n>+"):
+            at = block.start
+        elif at <= block.body < end:
+            at = _last_break(text, block.body, end)
+    return cut_at(text, block, at) if markdown else Cut(at)
 
 
 def cut(text: str, limit: int, size: Callable[[str], int], *, markdown: bool) -> Cut:
     """Where to end a first part whose `size` is within `limit`.
 
-    A code block moves to the next part whole. One too long for any part is cut between lines,
-    and in Markdown it is closed and opened again.
+    A fence moves to the next part whole. One too long for any part is cut between lines, and in
+    Markdown it is closed and opened again. A table is cut between rows, and its header repeated.
     """
-    end = min(len(text), limit)
-    if end == len(text) and size(text) <= limit:
-        return Cut(end)
-    room = limit - 200  # for a closing fence
-    while end > 1 and (used := size(text[:end])) > room:
-        end = max(1, min(end - 1, end * room // used))
-    at = _last_break(text, end)
-    block = _in_code(text, at)
-    if block is None:
-        return Cut(at)
-    fence, block_end = block
-    if block_end <= end:
-        return Cut(int(block_end))
-    if text[: fence.start()].strip():
-        return Cut(fence.start())
-    if not markdown or len(fence[0]) > 100 or at <= fence.end() + 1:
-        return Cut(at)
-    return Cut(at, ("" if text[at - 1] == "\n" else "\n") + fence[1], fence[0] + "\n")
+    if len(text) <= limit and size(text) <= limit:
+        return Cut(len(text))
+    text = text[: limit + 1]
+    structured = may_hold_fence(text) or (
+        markdown and (may_hold_table(text) or any(mark in text for mark in ("`", "](", "    ")))
+    )
+    found = blocks(text) if structured else []
+    end, aim = max(min(len(text) - 1, limit - 200), 1), limit - 200
+    while True:
+        if (used := size(text[:end])) <= limit or end == 1:
+            place = _cut_before(text, end, found, markdown)
+            if len(place.reopen) >= place.at or size(place.reopen) > limit // 2:
+                place = Cut(place.at)  # repeating so much would leave no room to go on
+            if (used := size(text[: place.at] + place.close)) <= limit or end == 1:
+                return place
+        end = max(1, end * aim // used)
+        aim = aim * 19 // 20  # or text that is dense at its start would take many rounds
 
 
 def split(text: str, limit: int, size: Callable[[str], int], *, markdown: bool) -> Iterator[str]:
-    start, reopen = 0, ""
-    while start < len(text):
-        window = reopen + text[start : start + limit + 1]
+    window, read = "", 0
+    while window or read < len(text):
+        more = text[read : read + limit + 1 - len(window)]
+        window, read = window + more, read + len(more)
         place = cut(window, limit, size, markdown=markdown)
         yield window[: place.at] + place.close
-        start += place.at - len(reopen)
-        reopen = place.reopen
+        window = place.reopen + window[place.at :]

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._base.json import Object, dump
+from .card_tables import spread, squeeze
+from .sanitising import for_card, for_post, sanitise
 from .splitting import split
 
 #: The platform's limits on a request, less room for the fields around the content.
@@ -16,9 +18,6 @@ TEXT_BYTES = 148_000
 RICH_BYTES = 28_000
 
 _AT_TAG = re.compile(r"<(?=\s*at\b)", re.IGNORECASE)
-_CARD_HAZARD = re.compile(
-    r"<(?=\s*(?:at|person)\b)|!(?=\[(?![^\]\n]{0,200}\]\(img_[\w-]+\)))", re.IGNORECASE
-)
 _SLOT = "\ufffc"  # stands for a mention while text is split
 
 
@@ -75,8 +74,8 @@ def wire_size(value: object) -> int:
 
 
 def card_markdown(text: str) -> str:
-    """Markdown that pings nobody, and has no id or image URL that would fail the whole card."""
-    return _CARD_HAZARD.sub(lambda found: f"&#{ord(found[0])};", text)
+    """Markdown that pings nobody, and has nothing that a card would refuse or swallow."""
+    return sanitise(text, for_card)
 
 
 def _defuse(text: str) -> str:
@@ -130,18 +129,30 @@ def _plain(pieces: Sequence[str | Mention]) -> list[Part]:
 def _markdown(content: Markdown) -> list[Part]:
     pings = [[_at(mention) for mention in content.mentions]] if content.mentions else []
     limit = max(RICH_BYTES - wire_size(_post(pings)), 1000)
-    texts = split(_defuse(content.text), limit, wire_size, markdown=True)
+    # Each part is sanitised alone, as the platform will read it.
+    parts = split(
+        content.text, limit, lambda part: wire_size(sanitise(part, for_post)), markdown=True
+    )
+    texts = (sanitise(part, for_post) for part in parts if part.strip())
     return [
         Part("post", dump(_post([*([] if index else pings), [{"tag": "md", "text": text}]])))
-        for index, text in enumerate(text for text in texts if text.strip())
+        for index, text in enumerate(texts)
     ]
 
 
-def render(content: object) -> list[Part]:
-    """The messages that carry text or a card, each within the platform's limit."""
+def _cards(card: Object, single: bool) -> list[Part]:
+    fitted = [squeeze(card)] if single else spread(card)
+    return [Part("interactive", dump(each)) for each in fitted]
+
+
+def render(content: object, *, single: bool = False) -> list[Part]:
+    """The messages that carry text or a card, each within the platform's limit.
+
+    With `single`, as for an edit, a card stays one card however many tables it has.
+    """
     pieces = [content] if isinstance(content, str | Mention) else content
     if isinstance(content, dict):
-        parts = [Part("interactive", dump(content))]
+        parts = _cards(content, single)
     elif isinstance(content, Markdown):
         parts = _markdown(content)
     elif isinstance(pieces, list | tuple) and all(isinstance(p, str | Mention) for p in pieces):
