@@ -98,7 +98,8 @@ def _pieces(element: Any, room: int) -> Iterator[Any]:
 
 
 def _as_code(text: str, found: list[Block]) -> str:
-    pieces, at = [], 0
+    pieces: list[str] = []
+    at = 0
     for table in found:
         first, last = table.rows[0][0], table.rows[-1][1]
         indent = margin(text[table.start : first])

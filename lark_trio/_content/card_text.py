@@ -22,12 +22,13 @@ def first_card(text: str, room: int = RICH_BYTES) -> Cut:
 
 def resume(text: str, at: int) -> str:
     """What must go before ``text[at:]`` for it to read on: the open fence, or a table's header."""
-    if may_hold_fence(text) or may_hold_table(text):
-        # The added line finds out whether a block that reaches the end is still open.
-        for block in blocks(text if at < len(text) else text + "x"):
-            if block.start <= at < block.end:
-                return cut_at(text, block, at).reopen
-    return ""
+    if not (may_hold_fence(text) or may_hold_table(text)):
+        return ""
+    if at == len(text):  # go on a little, to find out whether the last block is still open
+        line = text.removesuffix("\n").rpartition("\n")[2]
+        text += line.removesuffix(line.lstrip("> \t")) + "x" if text.endswith("\n") else "\n"
+    block = next((block for block in blocks(text) if block.start <= at < block.end), None)
+    return cut_at(text, block, at).reopen if block else ""
 
 
 def _size(text: str) -> int:

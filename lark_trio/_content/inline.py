@@ -28,6 +28,7 @@ _ATTRIBUTE = re.compile(r"""\s+(\w+)\s*=\s*("[^"<>]*"|'[^'<>]*'|[^\s"'<>=]+)""")
 _TAG = re.compile(
     rf"<(?P<closes>/)?(?P<name>\w+)(?P<attributes>(?:{_ATTRIBUTE.pattern})*)\s*(?P<empty>/)?>"
 )
+_CLOSING_TAG = re.compile(r"(?<!\\)</(\w+)>")
 #: The documented tags that name no user, each with the attribute that it cannot do without.
 _TAGS = {
     "a": "href",
@@ -61,7 +62,7 @@ class _Tags:
     def __init__(self, text: str) -> None:
         self._text = text
         self._open: Counter[str] = Counter()
-        self._last_closed = {found[1]: found.start() for found in re.finditer(r"</(\w+)>", text)}
+        self._last_closed = {tag[1]: tag.start() for tag in _CLOSING_TAG.finditer(text)}
 
     def end(self, at: int) -> int | None:
         """The end of the tag at `at`, if it is one to keep. Ask in the order of the text."""

@@ -115,11 +115,12 @@ class Inline:
     def link_end(self, at: int) -> int | None:
         """The end of the ``(target "title")`` at `at`, if that is what it is."""
         text = self._text
-        target = helpers.parseLinkDestination(text, self._skip_space(at + 1), len(text))
+        stop = text.find("](", at) + 1 or len(text)  # so that no stretch is read for many links
+        target = helpers.parseLinkDestination(text, self._skip_space(at + 1), stop)
         if not target.ok:
             return None
         at = self._skip_space(target.pos)
-        if at > target.pos and (title := helpers.parseLinkTitle(text, at, len(text))).ok:
+        if at > target.pos and (title := helpers.parseLinkTitle(text, at, stop)).ok:
             at = self._skip_space(title.pos)
         return at + 1 if text.startswith(")", at) else None
 

@@ -41,7 +41,8 @@ def is_special(text: str) -> bool:
     """False if there is surely nothing to change, and no table."""
     return (
         "<" in text
-        or ("[" in text and ("](" in text or "![" in text or "]:" in text))
+        or ("]" in text and ("](" in text or "]:" in text))
+        or ("[" in text and "![" in text)
         or (not text.isascii() and _GLUED_URL.search(text) is not None)
         or may_hold_table(text)
     )
@@ -54,7 +55,8 @@ def defuse_mentions(text: str) -> str:
 
 def rewrite(text: str, found: Iterable[Block], escape: Escape) -> str:
     """`text`, whose blocks are `found`, with all but its code made safe."""
-    pieces, at = [], 0
+    pieces: list[str] = []
+    at = 0
     for block in found:
         # Between blocks lie blank lines, rules, and whatever is nested too deep for the parser.
         pieces.append(_inline(text[at : block.start], escape))
@@ -68,7 +70,8 @@ def rewrite(text: str, found: Iterable[Block], escape: Escape) -> str:
 
 
 def _inline(text: str, escape: Escape) -> str:
-    pieces, at = [], 0
+    pieces: list[str] = []
+    at = 0
     for kind, start, end in spans(text):
         if kind in ("hazard", "gap"):
             pieces += text[at:start], escape(text[start:end]) if kind == "hazard" else " "
@@ -78,7 +81,8 @@ def _inline(text: str, escape: Escape) -> str:
 
 def _table(text: str, table: Block, escape: Escape) -> str:
     columns = len(re.findall("-+", text[slice(*table.rows[1])]))
-    pieces, at = [], table.start
+    pieces: list[str] = []
+    at = table.start
     for start, end in table.rows:
         cells = _PIPE.split(_narrowed(text[start:end], columns))
         pieces += text[at:start], "|".join(_inline(cell, escape) for cell in cells)

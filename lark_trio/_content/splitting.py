@@ -54,13 +54,18 @@ def cut_at(text: str, block: Block, at: int) -> Cut:
     if not mid_line:
         return Cut(at, indent + block.marker, lists + head)
     before = text[block.body : at].rpartition("\n")[2]
-    after = text[at : block.end].partition("\n")[0].rstrip()
-    if not (before + after).strip("> \t" + block.marker[0]):  # as in the closing line
-        indent_again = before
-    else:  # half of a line must not pass for the closing one
-        closes = block.marker in after and not after.strip(" \t" + block.marker[0])
-        indent_again = indent + "\u200b" * closes
-    return Cut(at, f"\n{indent}{block.marker}", lists + head + indent_again)
+    after, _, more = text[at : block.end].partition("\n")
+    if not more and not after.strip() and _closes(block, before.lstrip("> \t")):
+        return Cut(at)
+    if not more and _closes(block, (before + after).lstrip("> \t")):
+        line = before  # the closing line goes whole
+    else:
+        line = indent + "\u200b" * _closes(block, after)  # half of a line must not pass for it
+    return Cut(at, f"\n{indent}{block.marker}", lists + head + line)
+
+
+def _closes(fence: Block, line: str) -> bool:
+    return fence.marker in line and not line.strip().strip(fence.marker[0])
 
 
 def _lists(text: str, block: Block) -> str:
@@ -137,13 +142,13 @@ def cut(text: str, limit: int, size: Callable[[str], int], *, markdown: bool) ->
     found = blocks(text) if structured else []
     end, aim = max(min(len(text) - 1, limit - 200), 1), limit - 200
     while True:
-        if (used := size(text[:end])) <= limit or end == 1:
-            place = _cut_before(text, end, found, markdown)
-            if len(place.reopen) >= place.at or size(place.reopen) > limit // 2:
-                place = Cut(place.at)  # repeating so much would leave no room to go on
-            if (used := size(text[: place.at] + place.close)) <= limit or end == 1:
-                return place
-        end = max(1, end * aim // used)
+        place = _cut_before(text, end, found, markdown)
+        if len(place.reopen) >= place.at or size(place.reopen) > limit // 2:
+            place = Cut(place.at)  # repeating so much would leave no room to go on
+        used = size(text[: place.at] + place.close)
+        if used <= limit or end == 1:
+            return place
+        end = max(1, place.at * aim // used)
         aim = aim * 19 // 20  # or text that is dense at its start would take many rounds
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -129,11 +130,13 @@ def _plain(pieces: Sequence[str | Mention]) -> list[Part]:
 def _markdown(content: Markdown) -> list[Part]:
     pings = [[_at(mention) for mention in content.mentions]] if content.mentions else []
     limit = max(RICH_BYTES - wire_size(_post(pings)), 1000)
-    # Each part is sanitised alone, as the platform will read it.
-    parts = split(
-        content.text, limit, lambda part: wire_size(sanitise(part, for_post)), markdown=True
-    )
-    texts = (sanitise(part, for_post) for part in parts if part.strip())
+
+    @functools.lru_cache(maxsize=1)  # a part is measured, and then sent
+    def safe(part: str) -> str:
+        return sanitise(part, for_post)
+
+    parts = split(content.text, limit, lambda part: wire_size(safe(part)), markdown=True)
+    texts = (safe(part) for part in parts if part.strip())
     return [
         Part("post", dump(_post([*([] if index else pings), [{"tag": "md", "text": text}]])))
         for index, text in enumerate(texts)
