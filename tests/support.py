@@ -39,7 +39,8 @@ def on_asyncio(test):
 def on_both(test):
     """Run an async test on Trio, and again on asyncio with an `aio.Client`.
 
-    It gets a running `platform` on that loop, and a `client` if it asks. It must use anyio for its own waits.
+    It gets a running `platform` on that loop, and a `client` if it asks. It must use anyio for
+    its own waits.
     """
     wanted = inspect.signature(test).parameters
 

@@ -323,3 +323,22 @@ async def test_a_refusal_by_the_content_audit_says_what_it_means(platform, api, 
     platform.fail("/messages", code=code)
     with pytest.raises(lark_trio.ApiError, match="content audit"):
         await api.send(chat.id, "13800000000")
+
+
+async def test_a_card_is_checked_before_it_is_sent_and_no_table_fails_it(platform, chat):
+    client = platform.client()
+    tables = cards.card(cards.markdown("".join(f"|a|b|\n|-|-|\n|cell{n}|x|\n\n" for n in range(6))))
+
+    @client.on_card_action()
+    async def show(click):
+        return tables if click.value == "answer" else await click.update(tables)
+
+    async with platform.serve(client):
+        with pytest.raises(ValueError, match=r"body\.elements"):
+            await client.api.send(chat.id, cards.card(*["x"] * 300))
+        assert not [request for request in platform.requests if "/im/" in request.path]
+        for how in ("edit", "answer", "update"):
+            sent = await client.api.send(chat.id, cards.card(cards.button("Go", how)))
+            card = await chat.next_message()
+            await (sent.edit(tables) if how == "edit" else chat.click(card, "Go"))
+            await platform.until(lambda card=card: card.text.count("cell") == 6)

@@ -97,7 +97,7 @@ async def _deliver(transport: Transport, destination: Destination, body: Object)
 
 
 async def edit(transport: Transport, message_id: str, content: Content) -> None:
-    part, *more = render(content)
+    part, *more = render(content, single=True)
     if more:
         raise ValueError("an edit must fit one message: shorten it, or send a new message")
     path = fill(MESSAGE, {"message_id": message_id})

@@ -8,6 +8,7 @@ from .. import cards
 from .._base.json import Object, as_object
 from .._content import card_actions
 from .._content.card_rules import check_card
+from .._content.card_tables import squeeze
 from .conversation import InChat
 from .user import User, user_of
 
@@ -75,7 +76,7 @@ class CardAction(InChat):
 
         The platform allows two such updates, within 30 minutes of the click.
         """
-        check_card(card)
+        check_card(card := squeeze(card))
         await self.answer()
         body = {"token": self.data.get("token"), "card": card}
         await self._context.api.request("POST", "/interactive/v1/card/update", json=body)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._base.json import Object, dump
+from .card_rules import check_card
 from .card_tables import spread, squeeze
 from .sanitising import for_card, for_post, sanitise
 from .splitting import split
@@ -145,6 +146,8 @@ def _markdown(content: Markdown) -> list[Part]:
 
 def _cards(card: Object, single: bool) -> list[Part]:
     fitted = [squeeze(card)] if single else spread(card)
+    for each in fitted:
+        check_card(each)
     return [Part("interactive", dump(each)) for each in fitted]
 
 
