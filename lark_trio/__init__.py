@@ -3,7 +3,6 @@
 from . import cards, filters
 from ._api.attachments import Attachment
 from ._api.caller import SentMessage, Stream
-from ._api.client import Api
 from ._base.errors import (
     ApiError,
     ConfigError,
@@ -20,13 +19,17 @@ from ._base.settings import Assertion, Limits, Timing
 from ._base.stats import Stats
 from ._base.status import State, Status
 from ._base.version import __version__
+from ._bot.api import Api
 from ._bot.card_action import CardAction
+from ._bot.comment import Comment
+from ._bot.directory import ChatInfo
 from ._bot.event import Event
 from ._bot.message import Message
 from ._bot.router import Router
 from ._bot.typed import Membership, MenuClick, Reaction
 from ._bot.user import User
 from ._client.client import Client
+from ._content.media import Audio, Video
 from ._content.writing import File, Image, Markdown, Mention
 
 __all__ = [
@@ -34,8 +37,11 @@ __all__ = [
     "ApiError",
     "Assertion",
     "Attachment",
+    "Audio",
     "CardAction",
+    "ChatInfo",
     "Client",
+    "Comment",
     "ConfigError",
     "DoNotRetry",
     "Event",
@@ -62,6 +68,7 @@ __all__ = [
     "Timing",
     "TooManyConnectionsError",
     "User",
+    "Video",
     "WrongDomainError",
     "__version__",
     "cards",

@@ -16,6 +16,8 @@ from .downloads import Transfer, streamed
 from .messages import MESSAGE
 from .paths import fill, with_query
 
+_EXTENSIONS = {"audio": ".ogg", "video": ".mp4"}
+
 
 @dataclass(frozen=True)
 class Attachment:
@@ -48,12 +50,18 @@ class Attachment:
         kind = "image" if self.kind == "image" else "file"
         return Transfer(self._caller.transport, with_query(path, {"type": kind}), immutable=True)
 
+    def _file_name(self, content_type: str) -> str:
+        """Only a file is sure to come with a name, and so with an extension."""
+        name, subtype = self.name or self.key, content_type.partition("image/")[2]
+        if self.kind in _EXTENSIONS and not os.path.splitext(self.name)[1][1:].isalnum():
+            return name + _EXTENSIONS[self.kind]
+        return f"{name}.{subtype}" if subtype.isalpha() and not self.name else name
+
     async def _save(self, folder: str | os.PathLike[str]) -> Path:
         transfer = self._transfer()
         try:
             await transfer.start()
-            subtype = transfer.headers.get("content-type", "").partition("image/")[2]
-            name = self.name or self.key + (f".{subtype}" if subtype.isalpha() else "")
+            name = self._file_name(transfer.headers.get("content-type", ""))
             path, file = await trio.to_thread.run_sync(files.create, folder, name)
             try:
                 while chunk := await transfer.chunk():

@@ -1,4 +1,4 @@
-"""``client.api``"""
+"""Most of ``client.api``."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import functools
 import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Any
+from typing import Any, TypeVar
 
 from .._base.json import Object, as_object, as_text, dump
-from .._content.writing import Content, File, Image
+from .._content.writing import Content
 from . import files, forms, messages, oapi
 from .caller import Caller, SentMessage, Stream
 from .downloads import Transfer, streamed
@@ -20,19 +20,18 @@ from .paths import fill, with_query
 
 _TAKES_UUID = re.compile(r"/im/v1/messages(/[^/?]+/reply)?(\?.*)?")
 
+Self = TypeVar("Self", bound="BaseApi")
 
-class Api:
-    """The platform's HTTP API. It works with or without the long connection.
 
-    While the client serves, or inside ``async with client.api:``, calls share connections.
-    """
+class BaseApi:
+    """The calls that take and give plain data. `lark_trio.Api` adds those that give a `Message`."""
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._transport = caller.transport
         self._entered: list[AbstractAsyncContextManager[None]] = []
 
-    async def __aenter__(self) -> Api:
+    async def __aenter__(self: Self) -> Self:
         session = self._caller.open()
         await session.__aenter__()
         self._entered.append(session)
@@ -177,14 +176,10 @@ class Api:
         ids = {"message_id": message_id, "reaction_id": reaction_id}
         await self.request("DELETE", f"{MESSAGE}/reactions/{{reaction_id}}", ids=ids)
 
-    async def upload(self, item: Image | File) -> str:
+    async def upload(self, item: files.Media) -> str:
         """Upload without sending, for a card. Returns the key."""
-
-        async def upload() -> str:
-            kind = "image" if isinstance(item, Image) else "file"
-            return await files.upload(self._transport, kind, *await files.load(item))
-
-        return await self._caller.run(upload)
+        key, _ = await self._caller.run(files.upload, self._transport, item)
+        return key
 
     async def _send_form(
         self,

@@ -11,9 +11,10 @@ from typing import BinaryIO
 
 import trio
 
-from .._base.json import as_text
+from .._base.json import as_text, dump
 from .._base.settings import MIB
-from .._content.writing import File, Image
+from .._content.media import Audio, Video
+from .._content.writing import File, Image, Part
 from . import forms
 from .transport import Transport
 
@@ -25,7 +26,11 @@ _FILE_TYPES = {
     **dict.fromkeys([".xls", ".xlsx"], "xls"),
     **dict.fromkeys([".ppt", ".pptx"], "ppt"),
 }
+#: How WAV, MP3 and FLAC begin. A voice message can be none of them.
+_NOT_OPUS = (b"RIFF", b"ID3", b"\xff\xfb", b"\xff\xf3", b"fLaC")
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
+
+Media = Image | File | Audio | Video
 
 
 def _read(path: str | os.PathLike[str], limit: int) -> bytes:
@@ -33,32 +38,67 @@ def _read(path: str | os.PathLike[str], limit: int) -> bytes:
         return file.read(limit + 1)
 
 
-async def load(item: Image | File) -> tuple[bytes, str]:
+async def as_part(transport: Transport, item: Media) -> tuple[Part, bytes]:
+    """Upload `item`. Gives its message, and the bytes that tell a repeat: each key is new."""
+    key, identity = await upload(transport, item)
+    if isinstance(item, Image):
+        return Part("image", dump({"image_key": key})), identity
+    kind = "audio" if isinstance(item, Audio) else "media" if isinstance(item, Video) else "file"
+    content = {"file_key": key}
+    if isinstance(item, Video) and item.cover is not None:
+        cover = item.cover if isinstance(item.cover, Image) else Image(item.cover)
+        content["image_key"], picture = await upload(transport, cover)
+        identity += picture
+    return Part(kind, dump(content)), identity
+
+
+async def upload(transport: Transport, item: Media) -> tuple[str, bytes]:
+    """The key, and the name and bytes that were uploaded."""
+    data, name = await _load(item)
+    kind = "image" if isinstance(item, Image) else "file"
+    body, headers = await forms.encode(_fields(item, name), {kind: (name, data)})
+    answer = await transport.send("POST", f"/im/v1/{kind}s", body, headers, safe=True)
+    return as_text(answer.get(f"{kind}_key")), name.encode() + data
+
+
+def _fields(item: Media, name: str) -> dict[str, object]:
+    if isinstance(item, Image):
+        return {"image_type": "message"}
+    if isinstance(item, File):  # never opus or mp4, which a file message may not hold
+        file_type = _FILE_TYPES.get(os.path.splitext(name)[1].lower(), "stream")
+        return {"file_type": file_type, "file_name": name}
+    return {
+        "file_type": "opus" if isinstance(item, Audio) else "mp4",
+        "file_name": name,
+        "duration": None if item.duration is None else round(item.duration * 1000),
+    }
+
+
+def _name(item: Media) -> str:
+    if isinstance(item, Image | Audio):
+        return "image" if isinstance(item, Image) else "voice.opus"
+    own = "" if isinstance(item.source, bytes | bytearray) else os.path.basename(item.source)
+    return (item.name or own) if isinstance(item, File) else (own or "video.mp4")
+
+
+async def _load(item: Media) -> tuple[bytes, str]:
     """The bytes and the name to upload."""
-    limit = IMAGE_BYTES if isinstance(item, Image) else FILE_BYTES
-    name = item.name if isinstance(item, File) else "image"
+    limit, name = IMAGE_BYTES if isinstance(item, Image) else FILE_BYTES, _name(item)
     if isinstance(item.source, bytes | bytearray):
         data = bytes(item.source)
     else:
         data = await trio.to_thread.run_sync(_read, item.source, limit)
-        name = name or os.path.basename(item.source)
     if not name:
         raise ValueError('a File made from bytes needs a name: File(data, name="report.pdf")')
     if not 0 < len(data) <= limit:
         problem = f"over the platform's limit of {limit // MIB} MB" if data else "empty"
         raise ValueError(f"cannot upload {name!r}: it is {problem}")
+    if isinstance(item, Audio) and data.startswith(_NOT_OPUS):
+        raise ValueError(
+            "a voice message must be Opus: convert it, as with `ffmpeg -i in.mp3 -c:a libopus "
+            "out.opus`, or send it as a File"
+        )
     return data, name
-
-
-async def upload(transport: Transport, kind: str, data: bytes, name: str) -> str:
-    """The key of an uploaded ``image`` or ``file``."""
-    fields = {"image_type": "message"}
-    if kind == "file":
-        file_type = _FILE_TYPES.get(os.path.splitext(name)[1].lower(), "stream")
-        fields = {"file_type": file_type, "file_name": name}
-    body, headers = await forms.encode(fields, {kind: (name, data)})
-    answer = await transport.send("POST", f"/im/v1/{kind}s", body, headers, safe=True)
-    return as_text(answer.get(f"{kind}_key"))
 
 
 def safe_name(name: str) -> str:

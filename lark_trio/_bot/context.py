@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from .._api.caller import Caller
-from .._api.client import Api
 from .._base.host import Host, Parcel
 from .._wire.envelope import Envelope
 
 if TYPE_CHECKING:
+    from .api import Api
     from .event import Event
     from .routes import Route
 
@@ -65,6 +65,18 @@ class Session(Protocol):
         timeout: float,
         question: Question | None,
     ) -> Taken: ...
+
+
+class NoSession:
+    """The session of a message that was fetched, and so has no delivery and no turn."""
+
+    async def answer(self, event: Envelope, result: bytes) -> bool:
+        return False
+
+    async def wait_for(self, *args: object, **kwargs: object) -> Taken:
+        raise RuntimeError(
+            "a fetched message cannot start a conversation: wait on the event that the handler got"
+        )
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import re
 from datetime import datetime
 from typing import Any
 
 from .._api.attachments import Attachment
+from .._base.errors import ApiError
 from .._base.json import Object, as_list, as_object, as_text, load_object
 from .._content import reading
+from .._content.mentions import ALL_KEY, Piece, Roster, as_command, as_read
 from .._content.writing import Mention
-from .._wire.envelope import Envelope
-from .context import Context
+from .._wire.envelope import Envelope, of_fetched
+from . import fetching
+from .context import Context, NoSession
 from .conversation import InChat
 from .user import User, user_of
 
@@ -26,6 +30,7 @@ class Message(InChat):
     #: What `filters.pattern` found.
     match: re.Match[str] | None = None
     _text: str | None = None
+    _fetches = 0
 
     def __init__(self, envelope: Envelope, context: Context) -> None:
         super().__init__(envelope, context)
@@ -84,21 +89,24 @@ class Message(InChat):
         for entry in map(as_object, as_list(self._message.get("mentions"))):
             open_id = as_text(entry.get("id")) or user_of(entry.get("id")).open_id
             found[as_text(entry.get("key"))] = Mention(open_id, as_text(entry.get("name")))
-        found.pop("@_all", None)
         return found
 
-    def _own_key(self, mentions: dict[str, Mention]) -> str | None:
-        own = (self._context.caller.transport.bot or {}).get("open_id")
-        return next((key for key, who in mentions.items() if own and who.open_id == own), None)
+    @property
+    def _bot_id(self) -> str:
+        return as_text((self._context.caller.transport.bot or {}).get("open_id"))
 
     @property
     def mentions(self) -> tuple[Mention, ...]:
         """Who is mentioned by name. ``@all`` is not among them."""
-        return tuple(self._mentions().values())
+        return tuple(who for key, who in self._mentions().items() if key != ALL_KEY)
 
     @property
     def mentions_bot(self) -> bool:
-        return self._own_key(self._mentions()) is not None
+        bot = self._bot_id
+        return bool(bot) and any(who.open_id == bot for who in self.mentions)
+
+    def _pieces(self) -> list[Piece]:
+        return reading.read(self.kind, self.content, Roster(self._mentions()))
 
     @property
     def text(self) -> str:
@@ -106,24 +114,28 @@ class Message(InChat):
         if self._text is None:
             message = self._message
             content = load_object(as_text(message.get("content"))) or {}
-            text = reading.raw_text(as_text(message.get("message_type")), content)
-            if "@_" in text:
-                mentions = self._mentions()
-                names = {key: who.name or who.open_id for key, who in mentions.items()}
-                text = reading.resolve_mentions(text, names, self._own_key(mentions))
+            text = as_text(content.get("text"))
+            if message.get("message_type") != "text" or "@_" in text:
+                text = as_read(self._pieces(), self._bot_id)
             self._text = text
         return self._text
 
+    def _command(self) -> re.Match[str] | None:
+        text = self.text
+        if self._envelope.has_mentions and ("/" in text or "／" in text):
+            text = as_command(self._pieces(), self._bot_id)
+        return _COMMAND.fullmatch(text)
+
     @property
     def command(self) -> str | None:
-        """``"stop"`` for the text ``/Stop now``."""
-        found = _COMMAND.fullmatch(self.text)
+        """``"stop"`` for the text ``/Stop now``, wherever the bot's mention stands in it."""
+        found = self._command()
         return found[1].lower() if found else None
 
     @property
     def arguments(self) -> str:
-        """What follows the command."""
-        found = _COMMAND.fullmatch(self.text)
+        """What follows the command, less any mention of the bot."""
+        found = self._command()
         return (found[2] or "").strip() if found else ""
 
     @property
@@ -136,3 +148,38 @@ class Message(InChat):
     async def react(self, emoji: str) -> str:
         """Add a reaction such as ``"THUMBSUP"``, and return its id."""
         return await self._context.api.react(self.message_id, emoji)
+
+    async def parent(self) -> Message | None:
+        """The message that this one quotes; in a topic, its root. None if none, or if recalled."""
+        if self.parent_id is None:
+            return None
+        try:
+            item, _ = await fetching.get(self.api, self.parent_id)
+        except ApiError as error:
+            if error.code in fetching.GONE:
+                return None
+            raise
+        item["chat_type"] = self._message.get("chat_type")
+        return (await self._related([item]))[0]
+
+    async def forwarded(self) -> list[Message]:
+        """The messages of a merged forward, in order, with those of a nested one in its place.
+
+        Any other message has none.
+        """
+        if self.kind != "merge_forward":
+            return []
+        _, inside = await fetching.get(self.api, self.message_id)
+        return await self._related(fetching.unfold(self.message_id, inside))
+
+    async def _related(self, items: list[Object]) -> list[Message]:
+        self._fetches += 1
+        return await from_items(items, self._context, f"{self._envelope.key}/{self._fetches}")
+
+
+async def from_items(items: list[Object], context: Context, seed: str) -> list[Message]:
+    """Messages as the API lists them. Replies to them with the same `seed` are not repeated."""
+    if any(item.get("mentions") for item in items):
+        await context.api.bot()
+    context = dataclasses.replace(context, session=NoSession())
+    return [Message(of_fetched(item, seed), context) for item in items]

@@ -17,7 +17,8 @@ from .checks import (
     check_signature,
     check_type,
 )
-from .filter import Condition
+from .comment import COMMENT, load_if_for_bot
+from .filter import Condition, Filter
 from .message import Message
 from .routes import Handler, Order, Scope
 
@@ -76,6 +77,10 @@ class Registry:
     def on_menu(self, *filters: Condition) -> Callable[[Fn], Fn]:
         """Handle a `MenuClick`."""
         return self._route("on_menu", (typed.MENU,), filters)
+
+    def on_comment(self, *filters: Condition) -> Callable[[Fn], Fn]:
+        """Handle a `Comment` that mentions the bot. Its text is fetched before `filters` run."""
+        return self._route("on_comment", (COMMENT,), (Filter(load_if_for_bot), *filters))
 
     def middleware(self, fn: Fn) -> Fn:
         """Wrap every handler in ``async def fn(event, call_next)``. The first is outermost."""

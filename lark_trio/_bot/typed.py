@@ -6,6 +6,7 @@ from .._api import messages
 from .._base.json import as_object, as_text
 from .._wire.envelope import CALLBACKS, CARD_ACTION, MESSAGE, Envelope
 from .card_action import CardAction
+from .comment import COMMENT, Comment
 from .context import Context
 from .conversation import Replyable
 from .event import Event
@@ -83,6 +84,7 @@ _CLASSES: dict[str, type[Event]] = {
     BOT_ADDED: Membership,
     BOT_REMOVED: Membership,
     MENU: MenuClick,
+    COMMENT: Comment,
 }
 KNOWN_TYPES = frozenset(_CLASSES).union(
     CALLBACKS,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .._base.json import as_object, as_text
 
@@ -14,6 +14,10 @@ class User:
     open_id: str
     union_id: str = ""
     user_id: str = ""
+    #: Events carry ids only. `Api.user` gives all of these, and `Api.members` the name.
+    name: str = field(default="", compare=False)
+    email: str = field(default="", compare=False, repr=False)
+    avatar_url: str = field(default="", compare=False, repr=False)
 
 
 def user_of(value: object) -> User:

@@ -6,7 +6,7 @@ import hashlib
 import uuid
 from datetime import datetime, timezone
 
-from .._base.json import Object, as_object, as_text, load_object
+from .._base.json import Object, as_object, as_text, dump, load_object
 
 MESSAGE = "im.message.receive_v1"
 CARD_ACTION = "card.action.trigger"
@@ -83,6 +83,22 @@ def parse(payload: bytes, wants_result: bool = False) -> Envelope | None:
     if type(kind) is not str or not 0 < len(kind) <= MAX_NAME:
         return None
     return Envelope(kind, as_text(event_id), payload, body, wants_result or kind in CALLBACKS)
+
+
+def of_fetched(item: Object, seed: str) -> Envelope:
+    """A message as the API describes it, in the shape of the event that would have brought it."""
+    sender = as_object(item.get("sender"))
+    ids = {as_text(sender.get("id_type")) or "open_id": sender.get("id")}
+    message = {name: value for name, value in item.items() if name not in ("sender", "body")}
+    message["message_type"] = message.pop("msg_type", "")
+    message["content"] = as_object(item.get("body")).get("content")
+    body = {"sender": {**sender, "sender_id": ids}, "message": message}
+    header = {"event_type": MESSAGE, "create_time": item.get("create_time")}
+    raw = dump({"schema": "2.0", "header": header, "event": body}).encode()
+    envelope = Envelope(MESSAGE, "", raw, body, is_callback=False)
+    # Its id alone would make two users' requests to answer one message look like one request.
+    envelope.key = f"{seed}/{envelope.key}"
+    return envelope
 
 
 def moment(value: object) -> datetime | None:
