@@ -17,10 +17,12 @@ from .._base.json import Object, as_text, load_object
 from .._net.server import Reply, Request
 from .._wire.endpoint import DISCOVERY_PATH
 from ._cardkit import CardKit
-from ._chat import BOT_NAME, BOT_OPEN_ID, Room, State
+from ._comments import Comments
 from ._directory import Directory
 from ._gateway import Gateway
+from ._history import History
 from ._messaging import Messaging
+from ._rooms import BOT_NAME, BOT_OPEN_ID, Room, State
 from ._routes import Routes
 from ._rules import Call, Rates, Refusal, json_reply
 from ._world import KEPT, keep
@@ -58,23 +60,28 @@ class Service:
         self._rates = rates = Rates()
         cardkit = CardKit(state.world, rates)
         im = Messaging(state, rates, cardkit, direct_room)
-        directory = Directory(state)
+        directory, history, comments = Directory(state), History(state), Comments(state)
         routes: dict[str, Callable[[Call], Any]] = {
             "GET /bot/v3/info": self._bot,
             "GET /contact/v3/users/*": directory.user,
             "GET /im/v1/chats/*": directory.chat,
+            "GET /im/v1/chats/*/members": history.members,
             "POST /im/v1/messages": im.send,
-            "GET /im/v1/messages": im.list,
+            "GET /im/v1/messages": history.messages,
             "POST /im/v1/messages/*/reply": im.reply,
             "PUT /im/v1/messages/*": im.edit,
             "PATCH /im/v1/messages/*": im.patch,
             "DELETE /im/v1/messages/*": im.recall,
-            "GET /im/v1/messages/*": im.get,
+            "GET /im/v1/messages/*": history.get,
             "POST /im/v1/messages/*/reactions": im.react,
             "DELETE /im/v1/messages/*/reactions/*": im.unreact,
             "GET /im/v1/messages/*/resources/*": im.download,
             "POST /im/v1/images": im.upload_image,
             "POST /im/v1/files": im.upload_file,
+            "POST /drive/v1/files/*/comments": comments.create,
+            "POST /drive/v1/files/*/comments/batch_query": comments.batch_query,
+            "GET /drive/v1/files/*/comments/*/replies": comments.replies,
+            "POST /drive/v1/files/*/comments/*/replies": comments.reply,
             "POST /interactive/v1/card/update": im.update_after_click,
             "POST /cardkit/v1/cards": cardkit.create,
             "PUT /cardkit/v1/cards/*/elements/*/content": cardkit.write,

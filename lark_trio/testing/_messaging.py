@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
+from typing import NamedTuple
 
 import trio
 
@@ -11,8 +11,9 @@ from .._base.json import Object, as_object, as_text
 from .._base.settings import MIB
 from .._net.server import Reply
 from ._cardkit import CardKit, check_card
-from ._chat import BOT_OPEN_ID, Posted, Room, State
 from ._files import file_reply, parse_form, span
+from ._history import describe, find
+from ._rooms import BOT_OPEN_ID, Posted, Room, State
 from ._rules import Call, Rates, Refusal, require
 from ._world import keep
 
@@ -26,7 +27,21 @@ _IMAGES = {
     b"MM\0*": "tiff",
     b"\0\0\1\0": "x-icon",
 }
-_FILE_TYPES = (b"opus", b"mp4", b"pdf", b"doc", b"xls", b"ppt", b"stream")
+#: For each ``file_type``, the ``msg_type`` that may hold it.
+_FILE_TYPES = {
+    b"opus": "audio",
+    b"mp4": "media",
+    **dict.fromkeys([b"pdf", b"doc", b"xls", b"ppt", b"stream"], "file"),
+}
+#: For each ``msg_type`` that a bot can send, the field that its content must have, if any.
+_KINDS = {
+    "text": "text",
+    "image": "image_key",
+    "share_chat": "chat_id",
+    "share_user": "user_id",
+    **dict.fromkeys(["file", "audio", "media", "sticker"], "file_key"),
+    **dict.fromkeys(["post", "interactive", "system"], ""),
+}
 _ID_TYPES = ("chat_id", "open_id", "union_id", "user_id", "email")
 
 
@@ -38,19 +53,11 @@ def _form(call: Call) -> dict[str, bytes]:
     return {name: data for name, _, data in parse_form(call.request)}
 
 
-def _describe(posted: Posted) -> Object:
-    content = "This message was recalled" if posted.recalled else json.dumps(posted.content)
-    from_bot = posted.sender == BOT_OPEN_ID
-    return {
-        "message_id": posted.id,
-        "chat_id": posted.chat.id,
-        "msg_type": posted.kind,
-        "create_time": str(int(posted.created * 1000)),
-        "deleted": posted.recalled,
-        "sender": {"id": posted.sender, "sender_type": "app" if from_bot else "user"},
-        "body": {"content": content},
-        **({"parent_id": posted.reply_to} if posted.reply_to else {}),
-    }
+class _Upload(NamedTuple):
+    #: The ``msg_type`` that may hold it.
+    kind: str
+    name: str
+    data: bytes
 
 
 class Messaging:
@@ -65,7 +72,7 @@ class Messaging:
         self._rates = rates
         self._cardkit = cardkit
         self._direct_room = direct_room
-        self._uploads: dict[str, tuple[str, bytes]] = {}
+        self._uploads: dict[str, _Upload] = {}
         self._uuids: dict[tuple[str, str], tuple[float, Posted]] = {}
 
     def send(self, call: Call) -> Object:
@@ -88,7 +95,7 @@ class Messaging:
         require({kind, posted.kind} <= {"text", "post"}, 230001, "only text and post can be edited")
         require(posted.edits < 20, 230072, "edited 20 times already")
         posted.kind, posted.content, posted.edits = kind, content, posted.edits + 1
-        return _describe(posted)
+        return describe(posted)
 
     def patch(self, call: Call) -> Object:
         posted, card = self._find(call, own=230071), call.nested("content")
@@ -114,21 +121,6 @@ class Messaging:
         self._find(call, own=230026).recalled = True
         return {}
 
-    def get(self, call: Call) -> Object:
-        return {"items": [_describe(self._find(call))]}
-
-    def list(self, call: Call) -> Object:
-        query = call.request.query
-        room = self._state.rooms.get(query.get("container_id", ""))
-        size, start = query.get("page_size", "20"), query.get("page_token", "0")
-        if room is None:
-            raise Refusal(230002, "no such chat")
-        require(size.isdecimal() and start.isdecimal() and 0 < int(size) <= 50, 230001, "bad page")
-        end = int(start) + int(size)
-        more = end < len(room.history)
-        items = [_describe(posted) for posted in list(room.history)[int(start) : end]]
-        return {"items": items, "has_more": more, **({"page_token": str(end)} if more else {})}
-
     def react(self, call: Call) -> Object:
         emoji = as_text(as_object(call.body.get("reaction_type")).get("emoji_type"))
         require(emoji.isascii() and emoji.replace("_", "").isalnum(), 231001, "unknown emoji")
@@ -145,17 +137,24 @@ class Messaging:
         data = form.get("image", b"")
         require(form.get("image_type") == b"message", 234001, "image_type must be message")
         require(not data or _image_type(data), 234011, "not an image")
-        return {"image_key": self._upload("img", "image", data, 10 * MIB)}
+        return {"image_key": self._upload("img", _Upload("image", "image", data), 10 * MIB)}
 
     def upload_file(self, call: Call) -> Object:
         form = _form(call)
         require(form.get("file_type") in _FILE_TYPES and form.get("file_name"), 234001, "bad form")
-        name = form["file_name"].decode()
-        return {"file_key": self._upload("file", name, form.get("file", b""), 30 * MIB)}
+        duration = form.get("duration") or b"0"  # lark-oapi sends it empty when it has none
+        require(duration.isdigit(), 234001, "duration is in milliseconds")
+        kind, name = _FILE_TYPES[form["file_type"]], form["file_name"].decode()
+        upload = _Upload(kind, name, form.get("file", b""))
+        return {"file_key": self._upload("file", upload, 30 * MIB)}
 
     def download(self, call: Call) -> Reply:
         key, image = call.ids[1], call.request.query.get("type") == "image"
-        found = self._find(call).files.get(key)
+        require(call.request.query.get("type") in ("image", "file"), 234001, "type is unknown")
+        posted = self._find(call)
+        is_closed = posted.kind in ("interactive", "merge_forward") or posted.upper_id
+        require(not is_closed, 234043, "a card's or a merged forward's files cannot be fetched")
+        found = posted.files.get(key)
         if found is None or image != key.startswith("img"):
             raise Refusal(234003, "the message holds no such resource")
         data, etag = found[1], f'"{key}"'
@@ -165,18 +164,15 @@ class Messaging:
         subtype = _image_type(data) if image else None
         return file_reply(call.request, data, etag, subtype and f"image/{subtype}")
 
-    def _upload(self, prefix: str, name: str, data: bytes, limit: int) -> str:
-        require(data, 234010, "the file is empty")
-        require(len(data) <= limit, 234006, "the file is too large")
+    def _upload(self, prefix: str, upload: _Upload, limit: int) -> str:
+        require(upload.data, 234010, "the file is empty")
+        require(len(upload.data) <= limit, 234006, "the file is too large")
         key = self._state.world.new_id(prefix)
-        keep(self._uploads, key, (name, data))
+        keep(self._uploads, key, upload)
         return key
 
     def _find(self, call: Call, own: int | None = None) -> Posted:
-        posted = self._state.messages.get(call.ids[0])
-        if posted is None:
-            raise Refusal(230001, "no such message")
-        require(not posted.recalled, 230011, "the message was recalled")
+        posted = find(self._state, call.ids[0])
         if own is not None:
             require(posted.sender == BOT_OPEN_ID, own, "not the bot's message")
         return posted
@@ -185,30 +181,38 @@ class Messaging:
         kind, content = as_text(call.body.get("msg_type")), call.nested("content")
         limit = (150 if kind == "text" else 30) * 1024
         require(len(call.request.body) <= limit, 230025, "the message is too long")
-        require(kind and (kind != "text" or content.get("text")), 230001, "the message is empty")
+        require(kind in _KINDS, 230001, "a bot cannot send this msg_type")
+        needed = _KINDS[kind]
+        require(not needed or as_text(content.get(needed)), 230001, f"the content has no {needed}")
         return kind, content
+
+    def _uploaded(self, key: object, kind: str) -> dict[str, tuple[str, bytes]]:
+        upload = self._uploads.get(as_text(key))
+        if upload is None:
+            raise Refusal(230017, "the bot did not upload this")
+        require(upload.kind == kind, 230055, f"this upload's type is for a {upload.kind} message")
+        return {as_text(key): (upload.name, upload.data)}
 
     def _post(self, call: Call, room: Room, parent: Posted | None) -> Object:
         (kind, content), uuid = self._content(call), as_text(call.body.get("uuid"))
         require(len(uuid) <= 50, 230001, "uuid is over 50 characters")
         earlier = self._uuids.get((call.app_id, uuid))
         if earlier and trio.current_time() - earlier[0] < 3600:
-            return _describe(earlier[1])
+            return describe(earlier[1])
         require(not self._rates.wait(room.id, 5, 1), 230020, "5 messages a second in one chat")
         files = {}
         if kind == "interactive" and content.get("type") == "card":
             content = self._cardkit.take_for_sending(as_object(content.get("data")).get("card_id"))
         elif kind == "interactive":
             check_card(content, 230025)
-        elif kind in ("image", "file"):
-            key = as_text(content.get(f"{kind}_key"))
-            require(key in self._uploads, 230017, "the bot did not upload this")
-            files[key] = self._uploads[key]
+        elif kind in ("image", "file", "audio", "media"):
+            files = self._uploaded(content[_KINDS[kind]], kind)
+            if kind == "media" and content.get("image_key"):
+                files |= self._uploaded(content["image_key"], "image")
         posted = room.post(kind, content, BOT_OPEN_ID)
-        posted.files = files
+        posted.files, posted.app_id = files, call.app_id
         if parent is not None:
-            posted.reply_to = parent.id
-            posted.in_thread = parent.in_thread or bool(call.body.get("reply_in_thread"))
+            posted.attach(parent, in_thread=bool(call.body.get("reply_in_thread")))
         if uuid:
             keep(self._uuids, (call.app_id, uuid), (trio.current_time(), posted))
-        return _describe(posted)
+        return describe(posted)

@@ -23,9 +23,10 @@ from .._client.parts import parts_of
 from .._net.server import Request, serve_connection
 from .._wire.endpoint import DISCOVERY_PATH
 from .._wire.envelope import CALLBACKS
-from ._chat import Chat, Room, State
+from ._chat import Chat
 from ._gateway import Delivery, Gateway, Link, refusal_headers
 from ._http import Fault, Service
+from ._rooms import Room, State
 from ._routes import Handler
 from ._rules import json_reply
 from ._world import TIMEOUT, World, keep, on_trio

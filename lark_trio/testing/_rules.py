@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import trio
@@ -50,6 +51,16 @@ class Call:
         if value is None:
             raise Refusal(230001, f"{name} must be a JSON object in a string")
         return value
+
+
+def page(call: Call, items: Sequence[object], most: int, bad_page: int) -> Object:
+    """The page of `items` that a call asks for."""
+    query = call.request.query
+    size, start = query.get("page_size", "20"), query.get("page_token", "0")
+    require(size.isdecimal() and start.isdecimal() and 0 < int(size) <= most, bad_page, "bad page")
+    end = int(start) + int(size)
+    more = {"has_more": True, "page_token": str(end)} if end < len(items) else {"has_more": False}
+    return {"items": items[int(start) : end], **more}
 
 
 class Rates:
