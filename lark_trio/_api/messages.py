@@ -6,8 +6,8 @@ import hashlib
 import uuid
 from dataclasses import dataclass
 
-from .._base.json import Object, dump
-from .._content.writing import Content, File, Image, Part, render
+from .._base.json import Object
+from .._content.writing import Content, render
 from . import files
 from .paths import fill, with_query
 from .transport import Transport
@@ -53,12 +53,8 @@ async def post(
     """
     sent = []
     async with transport.chat_lock(destination.line):  # first, so that no text overtakes an upload
-        if isinstance(content, Image | File):
-            kind = "image" if isinstance(content, Image) else "file"
-            data, name = await files.load(content)
-            key = await files.upload(transport, kind, data, name)
-            # Every upload gets a new key, so the bytes tell a repeat.
-            parts = [(Part(kind, dump({f"{kind}_key": key})), name.encode() + data)]
+        if isinstance(content, files.Media):
+            parts = [await files.as_part(transport, content)]
         else:
             parts = [(part, part.content.encode()) for part in render(content)]
         for index, (part, identity) in enumerate(parts):

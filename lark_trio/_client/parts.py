@@ -9,14 +9,15 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from .._api.cache import Cache
 from .._api.caller import Caller
-from .._api.client import Api
 from .._api.transport import Transport
 from .._base.errors import ConfigError
 from .._base.host import Host
 from .._base.settings import Limits, Settings, Timing, parse_credential, parse_domain, parse_headers
 from .._base.stats import Counters
 from .._base.status import Board
+from .._bot.api import Api
 from .._bot.checks import check_async
 from .._bot.handling import Handlers
 from .._inbox.memory import MemoryInbox
@@ -67,7 +68,8 @@ class Parts:
         self.counters = Counters()
         self.transport = Transport(self.settings, host, self.counters.api)
         self.caller = Caller(self.transport, host)
-        self.api = Api(self.caller)
+        self.cache = Cache()
+        self.api = Api(self.caller, self.cache)
         self.board = Board()
         self.memory = MemoryInbox(settings.limits.dedupe_ids, settings.timing.dedupe_window)
         #: The `serve` that is under way.
@@ -85,6 +87,7 @@ class Parts:
         self.settings = new = checked(dataclasses.replace(self.settings, **settings))
         self.link = dataclasses.replace(self.link, gateway_url=str)
         self.transport.redirect(new)
+        self.cache.clear()
         self.memory = MemoryInbox(new.limits.dedupe_ids, new.timing.dedupe_window)
 
     def begin(self, lifespans: Sequence[Lifespan] = ()) -> Serving:

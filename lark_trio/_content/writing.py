@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._base.json import Object, dump
+from .media import Audio, Video
 from .splitting import split
 
 #: The platform's limits on a request, less room for the fields around the content.
@@ -58,7 +59,17 @@ class File:
 
 
 #: A ``dict`` is a card. A list mixes plain text and mentions.
-Content = str | Mention | Sequence[str | Mention] | Markdown | dict[str, Any] | Image | File
+Content = (
+    str
+    | Mention
+    | Sequence[str | Mention]
+    | Markdown
+    | dict[str, Any]
+    | Image
+    | File
+    | Audio
+    | Video
+)
 
 
 @dataclass(frozen=True)
@@ -149,7 +160,7 @@ def render(content: object) -> list[Part]:
     else:
         raise TypeError(
             f"cannot send {type(content).__name__} here: use a str, a list of str and Mention, "
-            "Markdown, a card (a dict) or, in a new message, an Image or a File"
+            "Markdown, a card (a dict) or, in a new message, an Image, File, Audio or Video"
         )
     if not parts:
         raise ValueError("there is nothing to send: the text is empty")

@@ -11,12 +11,12 @@ from typing import NoReturn
 import trio
 
 from .._api.caller import Caller
-from .._api.client import Api
 from .._base.errors import InboxError
 from .._base.settings import Settings
 from .._base.stats import Counters
 from .._base.status import Board
 from .._base.tasks import open_nursery
+from .._bot.api import Api
 from .._bot.context import Context
 from .._bot.handling import Handlers
 from .._inbox.durable import DurableInbox
