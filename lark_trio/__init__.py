@@ -3,7 +3,6 @@
 from . import cards, filters
 from ._api.attachments import Attachment
 from ._api.caller import SentMessage
-from ._api.client import Api
 from ._api.streams.stream import Stream
 from ._base.errors import (
     ApiError,
@@ -21,13 +20,17 @@ from ._base.settings import Assertion, Limits, Timing
 from ._base.stats import Stats
 from ._base.status import State, Status
 from ._base.version import __version__
+from ._bot.api import Api
 from ._bot.card_action import CardAction
+from ._bot.comment import Comment
+from ._bot.directory import ChatInfo
 from ._bot.event import Event
 from ._bot.message import Message
 from ._bot.router import Router
 from ._bot.typed import Membership, MenuClick, Reaction
 from ._bot.user import User
 from ._client.client import Client
+from ._content.media import Audio, Video
 from ._content.writing import File, Image, Markdown, Mention
 
 __all__ = [
@@ -35,8 +38,11 @@ __all__ = [
     "ApiError",
     "Assertion",
     "Attachment",
+    "Audio",
     "CardAction",
+    "ChatInfo",
     "Client",
+    "Comment",
     "ConfigError",
     "DoNotRetry",
     "Event",
@@ -63,6 +69,7 @@ __all__ = [
     "Timing",
     "TooManyConnectionsError",
     "User",
+    "Video",
     "WrongDomainError",
     "__version__",
     "cards",

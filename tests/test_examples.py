@@ -76,3 +76,20 @@ async def test_many_bots(lark_platform):
             chat = lark_platform.chat(app_id=name)
             await chat.say("who?")
             assert (await chat.next_message()).text == f"I am {name}."
+
+
+async def test_assistant(lark_platform):
+    assert len((EXAMPLES / "assistant.py").read_text().splitlines()) < 80
+    async with lark_platform.serve(example("assistant")):
+        chat = lark_platform.chat(group=True)
+        first, second = [await chat.say(f"topic {n}") for n in (1, 2)]
+        await chat.say("word " * 2000, mention_bot=True, topic=first)
+        endless = await chat.next_message()
+        await lark_platform.until(lambda: "Reading" in endless.text)
+        await chat.say("and here?", mention_bot=True, topic=second)
+        assert "and here?" in (await (await chat.next_message()).finished()).text
+        await chat.say("why?", mention_bot=True, quote=await chat.say("tea is best"))
+        assert "About: tea is best" in (await (await chat.next_message()).finished()).text
+        assert endless.streaming
+        await chat.click(endless, "Stop")
+        assert (await endless.finished()).text.startswith("You asked: **word word")

@@ -12,6 +12,7 @@ from typing import Any
 from .._base.json import Object, dump
 from .card_rules import check_card
 from .card_tables import spread, squeeze
+from .media import Audio, Video
 from .sanitising import for_card, for_post, sanitise
 from .splitting import split
 
@@ -59,7 +60,17 @@ class File:
 
 
 #: A ``dict`` is a card. A list mixes plain text and mentions.
-Content = str | Mention | Sequence[str | Mention] | Markdown | dict[str, Any] | Image | File
+Content = (
+    str
+    | Mention
+    | Sequence[str | Mention]
+    | Markdown
+    | dict[str, Any]
+    | Image
+    | File
+    | Audio
+    | Video
+)
 
 
 @dataclass(frozen=True)
@@ -166,7 +177,7 @@ def render(content: object, *, single: bool = False) -> list[Part]:
     else:
         raise TypeError(
             f"cannot send {type(content).__name__} here: use a str, a list of str and Mention, "
-            "Markdown, a card (a dict) or, in a new message, an Image or a File"
+            "Markdown, a card (a dict) or, in a new message, an Image, File, Audio or Video"
         )
     if not parts:
         raise ValueError("there is nothing to send: the text is empty")

@@ -8,7 +8,7 @@ import trio
 
 from .._base.json import Object, as_object, as_text, load_object
 from ._card_rules import check_card
-from ._chat import walk
+from ._elements import walk
 from ._rules import Call, Rates, Refusal, require
 from ._world import World, keep
 
@@ -102,6 +102,3 @@ class CardKit:
             raise Refusal(300317, "the sequence must grow")
         entity.sequence = sequence
         return entity
-
-
-__all__ = ["CardKit", "check_card"]

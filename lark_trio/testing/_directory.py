@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._base.json import Object
-from ._chat import State
+from ._rooms import State
 from ._rules import Call, Refusal
 
 
