@@ -138,7 +138,8 @@ async def test_sending_basics(bot, chat):
 async def test_streams_answer(bot, chat, capsys):
     async with bot("streams-answer"):
         card = await (await answer(chat, "hi")).finished()
-    assert (card.text, card.buttons) == ("Hello, **world**\nWritten by a model", ["Helpful"])
+    assert card.text == "Reasoning\nHello, **world**\nWritten by a model"
+    assert card.buttons == ["Helpful"]
     assert capsys.readouterr().out == "False\n"
 
 
