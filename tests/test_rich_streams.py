@@ -255,6 +255,27 @@ async def test_a_handler_that_runs_again_goes_on_in_its_card(platform, inbox, fi
     assert (visible(chat), chat.messages[0].text) == (["final"], "final")
 
 
+@pytest.mark.parametrize("inbox", ["sqlite"], indirect=True)
+async def test_but_not_in_a_card_that_it_has_recalled(platform, chat, inbox):
+    client, runs = platform.client(inbox=inbox, timing=Timing(retry_delay=0.01)), []
+
+    @client.on_message()
+    async def answer(message):
+        runs.append(message)
+        async with message.stream() as out:
+            if len(runs) == 1:
+                await out.write("long " * 8000)
+                await platform.until(lambda: len(chat.messages) == 2)
+            await out.replace(f"run {len(runs)}")
+        assert len(runs) > 1
+
+    async with platform.serve(client):
+        await chat.say("hi")
+        await eventually(lambda: (MESSAGE, "handled") in client.stats.events)
+    assert visible(chat) == ["run 2"]
+    assert not [request for request in platform.requests if "id_convert" in request.path]
+
+
 @pytest.mark.parametrize("lookup_works", [True, False])
 @pytest.mark.parametrize("had_begun", [True, False])
 @durable_inboxes

@@ -65,6 +65,10 @@ class Handles:
         if len(self._by_seed) > MAX_REMEMBERED:
             del self._by_seed[next(iter(self._by_seed))]
 
+    def mark_recalled(self, seed: str) -> None:
+        """So that a later run does not look for that card, which nobody can see."""
+        self.keep(seed, Handle(card_id=""))
+
     def take(self, seed: str) -> Handle | None:
         handle = self._by_seed.pop(seed, None)
         return handle if handle and time.time() - handle.made < REMEMBER_FOR else None

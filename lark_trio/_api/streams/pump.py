@@ -142,7 +142,7 @@ class Pump:
         ran_before = self._origin.ran_before
         if self._card is None and (handle := self._handles.take(self._seed)):
             self._card, ran_before = LiveCard(self._transport, handle), None
-            if not await self._can_go_on(self._card, view):
+            if not (handle.card_id and await self._can_go_on(self._card, view)):
                 self._card = None
         if self._card is None or not self._card.handle.message_id:
             self._card = self._card or await LiveCard.create(self._transport, view)
@@ -201,7 +201,7 @@ class Pump:
                 rest = text[len(shown) :]
                 self._answer.move_on(resume(text, len(shown)) + rest if rest.strip() else rest)
             else:
-                self._handles.take(self._seed)
+                self._handles.mark_recalled(self._seed)
                 await self._recall(card.handle.message_id)
         self._card, self._cards_fail = None, True
 
@@ -213,7 +213,7 @@ class Pump:
 
     async def _recall_earlier(self) -> None:
         for count in range(self._count):
-            self._handles.take(f"{self._origin.seed}/{count}")
+            self._handles.mark_recalled(f"{self._origin.seed}/{count}")
         while self._earlier:
             await self._recall(self._earlier[-1])
             self._earlier.pop()
@@ -222,8 +222,9 @@ class Pump:
     async def _recall_leftovers(self) -> None:
         """Of an earlier run whose answer took more cards."""
         for count in itertools.count(self._count):
-            if not (handle := self._handles.take(f"{self._origin.seed}/{count}")):
+            if not (handle := self._handles.take(seed := f"{self._origin.seed}/{count}")):
                 return
+            self._handles.mark_recalled(seed)
             await self._recall(handle.message_id)
 
     async def _recall(self, message_id: str) -> None:
