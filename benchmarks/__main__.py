@@ -14,16 +14,23 @@ from pathlib import Path
 
 import trustme
 
-from . import report, scenarios
+from . import answering, report, scenarios
 from .gateway import Gateway
 from .subject import NODE_MODULES
 
 OURS = ["trio", "aio", "compat"]
 PEERS = ["lark_oapi", "channel", "channel_ws", "node"]
-RESULTS = Path("build/benchmarks.json")
+BOTS = ["trio", "aio", "lark_oapi", "channel", "node"]
+#: Each part's latest full-size results.
+RESULTS = Path("build/benchmarks")
 
-#: By name: the scenario, whether the socket has TLS, the clients, and the repeats.
+#: By name: the scenario, whether it has TLS, the clients, and the repeats.
 PLAN = {
+    "replies-tls": (answering.replies, True, BOTS, 5),
+    "replies-plain": (answering.replies, False, BOTS, 5),
+    "streams-tls": (answering.streams, True, BOTS, 2),
+    "streams-plain": (answering.streams, False, BOTS, 2),
+    "flat": (answering.flat, True, ["trio", "aio"], 2),
     "plain": (scenarios.cost, False, [*OURS, *PEERS, "floor", "batched_floor"], 5),
     "tls": (scenarios.cost, True, [*OURS, *PEERS, "floor", "batched_floor"], 5),
     "waiting": (scenarios.waiting, True, ["trio", "aio"], 5),
@@ -38,6 +45,9 @@ PLAN = {
 async def measure(name, tls, scale, repeats):
     scenario, secure, kinds, planned = PLAN[name]
     kinds = [kind for kind in kinds if kind != "node" or NODE_MODULES.is_dir()]
+    if scenario.__module__ == answering.__name__:  # these make their own repeats
+        async with Gateway(tls if secure else None) as gateway:
+            return await scenario(gateway, kinds, scale, repeats or planned)
     figures = defaultdict(lambda: defaultdict(list))
 
     async def once(*some):
@@ -63,14 +73,25 @@ async def measure(name, tls, scale, repeats):
     return {kind: figures[kind] for kind in kinds}
 
 
+def publish():
+    files = {name: RESULTS / f"{name}.json" for name in PLAN}
+    if missing := [name for name, file in files.items() if not file.exists()]:
+        sys.exit(f"nothing is published until these are measured: --only {' '.join(missing)}")
+    report.publish({name: json.loads(file.read_text()) for name, file in files.items()})
+
+
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=list(PLAN), default=list(PLAN))
+    parser.add_argument("--only", nargs="*", choices=list(PLAN), default=list(PLAN))
     parser.add_argument("--quick", action="store_true", help="tiny sizes: a check, not a result")
-    parser.add_argument("--publish", action="store_true", help="rewrite the figures in docs/")
+    parser.add_argument(
+        "--publish",
+        action="store_true",
+        help="then rewrite the figures in docs/ from each part's latest results",
+    )
     args = parser.parse_args()
-    if args.publish and (args.quick or set(args.only) != set(PLAN)):
-        parser.error("--publish takes a full run")
+    if args.publish and args.quick:
+        parser.error("--publish takes results at full size: leave out --quick")
     # pip has compiled the peers, and would compile us if we were not installed as editable.
     compileall.compile_dir(Path(__file__).parent.parent / "lark_trio", quiet=1)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -80,16 +101,18 @@ def main():
     results = {}
     with tempfile.NamedTemporaryFile(suffix=".pem") as trusted:
         authority.cert_pem.write_to_path(trusted.name)
-        os.environ["SSL_CERT_FILE"] = os.environ["NODE_EXTRA_CA_CERTS"] = trusted.name
+        for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"):
+            os.environ[variable] = trusted.name
         for name in args.only:
             print(f"measuring {name}", file=sys.stderr, flush=True)
             settings = (0.02, 1) if args.quick else (1, None)
             results[name] = asyncio.run(measure(name, tls, *settings))
-            RESULTS.parent.mkdir(exist_ok=True)
-            RESULTS.write_text(json.dumps(results, indent=1))
+            if not args.quick:
+                RESULTS.mkdir(parents=True, exist_ok=True)
+                (RESULTS / f"{name}.json").write_text(json.dumps(results[name], indent=1))
     print(report.render(results))
     if args.publish:
-        report.publish(results)
+        publish()
 
 
 if __name__ == "__main__":

@@ -146,17 +146,19 @@ class Gateway:
     async def link(self, app_id, timeout=120):
         return await asyncio.wait_for(self.arrivals[app_id].get(), timeout)
 
+    def login(self, request):
+        """One answer for discovery, the token and the bot's identity."""
+        query = f"device_id=1&service_id=1&app={request.get('AppID')}"
+        url = f"{'wss' if self.tls else 'ws'}://127.0.0.1:{self._ports[1]}/ws?{query}"
+        answer = {"code": 0, "msg": "", "data": {"URL": url, "ClientConfig": CONFIG}}
+        return answer | {"tenant_access_token": "t", "expire": 7200, "bot": {"open_id": "ou_bot"}}
+
     async def _answer(self, reader, writer):
         with suppress(asyncio.IncompleteReadError, ConnectionError):
             head = (await reader.readuntil(b"\r\n\r\n")).decode().lower()
             length = head.partition("content-length:")[2].partition("\r")[0]
             request = json.loads(await reader.readexactly(int(length or 0)) or "{}")
-            query = f"device_id=1&service_id=1&app={request.get('AppID')}"
-            url = f"{'wss' if self.tls else 'ws'}://127.0.0.1:{self._ports[1]}/ws?{query}"
-            # One answer for discovery, the token and the bot's identity.
-            answer = {"code": 0, "msg": "", "data": {"URL": url, "ClientConfig": CONFIG}}
-            answer |= {"tenant_access_token": "t", "expire": 7200, "bot": {"open_id": "ou_bot"}}
-            body = json.dumps(answer).encode()
+            body = json.dumps(self.login(request)).encode()
             writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n")
             writer.write(b"Connection: close\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body))
         writer.close()

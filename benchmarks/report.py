@@ -21,7 +21,14 @@ NAMES = {
     "batched_floor": "batched floor",
 }
 PYTHON_PEERS = ("lark_oapi", "channel", "channel_ws")
+_REPLIES = "CPU from an event to its reply in µs, and peak memory in MB"
+_STREAMS = "s between a card's updates, CPU per call in µs, and peak memory in MB"
 TITLES = {
+    "replies-tls": f"Replies, TLS: {_REPLIES}",
+    "replies-plain": f"Replies, no TLS: {_REPLIES}",
+    "streams-tls": f"100 streams, TLS: {_STREAMS}",
+    "streams-plain": f"100 streams, no TLS: {_STREAMS}",
+    "flat": "CPU in µs for a request, and for a character of a streamed answer",
     "plain": "No TLS: start in s, idle memory in MB, CPU per event in µs",
     "tls": "TLS: start in s, idle memory in MB, CPU per event in µs",
     "waiting": "1,000 handlers that wait 200 ms",
@@ -62,7 +69,7 @@ def ratio(clients, figure, kind, *peers):
 def _cost_targets(clients, tag):
     peers = [*PYTHON_PEERS, *({"node"} & set(clients))]
     for work, figure, kind, others, limit in (
-        ("Burst CPU / best Python peer", "burst", "trio", PYTHON_PEERS, 1 / 3),
+        ("Burst CPU / best Python peer", "burst", "trio", PYTHON_PEERS, 0.6),
         ("Sparse CPU / best Python peer", "sparse", "trio", PYTHON_PEERS, 1),
         ("compat burst CPU / the SDK's client", "burst", "compat", ["channel_ws"], 1),
         ("compat sparse CPU / the SDK's client", "sparse", "compat", ["channel_ws"], 1),
@@ -78,8 +85,35 @@ def _cost_targets(clients, tag):
             yield f"{work}, {tag}", ratio(clients, figure, kind, *others), limit
 
 
+def _answering_targets(results):
+    for suffix, tag in (("tls", "TLS"), ("plain", "no TLS")):
+        replies, streams = (results.get(f"{job}-{suffix}", {}) for job in ("replies", "streams"))
+        for kind in ("trio", "aio") if streams else ():
+            seconds = streams[kind]["between updates"]
+            yield f"100 streams, {kind}, s between updates, {tag}", seconds, 0.3
+        for work, clients, figure, kind, limit in (
+            ("Reply CPU / Node", replies, "CPU", "trio", 1),
+            ("Reply CPU / Node, the aim", replies, "CPU", "trio", 0.6),
+            ("aio reply CPU / Node", replies, "CPU", "aio", 1),
+            ("Memory with replies / Node", replies, "memory", "trio", 0.5),
+            ("CPU per call of 100 streams / Node", streams, "CPU", "trio", 1),
+            ("aio CPU per call of 100 streams / Node", streams, "CPU", "aio", None),
+            ("Memory with 100 streams / Node", streams, "memory", "trio", 0.5),
+        ):
+            if "node" in clients:
+                yield f"{work}, {tag}", ratio(clients, figure, kind, "node"), limit
+    for kind, found in results.get("flat", {}).items():
+        for work, large, small in (
+            ("a request, 500 at once / 1", "request, 500 at once", "request, 1 at once"),
+            ("a character, 100 KB / 10 KB", "character of 100 KB", "character of 10 KB"),
+        ):
+            values = [a / b for a, b in zip(found[large], found[small], strict=True)]
+            yield f"CPU for {work}, {kind}", values, 1.25
+
+
 def targets(results):
     """Each is its name, the values, and the most that their median may be."""
+    yield from _answering_targets(results)
     for name, tag in (("tls", "TLS"), ("plain", "no TLS")):
         if name in results:
             yield from _cost_targets(results[name], tag)

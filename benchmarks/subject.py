@@ -46,15 +46,15 @@ class Subject:
 
 
 @asynccontextmanager
-async def start(kind, gateway, step=200, **settings):
+async def start(kind, gateway, step=200, program="client", **settings):
     app_id = f"cli_{secrets.token_hex(8)}"
     env = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
     env |= {"APP_ID": app_id, "DOMAIN": gateway.domain, "NODE_PATH": str(NODE_MODULES)}
     env |= {name.upper(): str(value) for name, value in {"step": step, **settings}.items()}
-    command = [sys.executable, HERE / "client.py", kind]
+    command = [sys.executable, HERE / f"{program}.py", kind]
     started = time.monotonic()
     process = await asyncio.create_subprocess_exec(
-        *(["node", HERE / "client.js"] if kind == "node" else command),
+        *(["node", HERE / f"{program}.js"] if kind == "node" else command),
         env=env,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.DEVNULL,

@@ -1,0 +1,134 @@
+"""The whole job: from an event to its answer.
+
+Each scenario starts its bots once and warms them up. They then take turns, once for each repeat,
+and it returns each one's figures by name, as lists.
+"""
+
+import asyncio
+import math
+from collections import defaultdict
+from contextlib import AsyncExitStack, asynccontextmanager
+from statistics import median
+
+from .api import Api
+from .gateway import event, frames
+from .subject import start
+
+#: These cost several times what the others do, so they get fewer replies to make.
+SLOW = ("lark_oapi", "channel")
+
+
+class Bot:
+    def __init__(self, subject, link, api):
+        self.subject, self.link, self.api = subject, link, api
+        self.figures = defaultdict(list)
+        self._jobs = 0
+
+    def say(self, text):
+        """In a chat of its own, so that no client merges it with another or queues it."""
+        self.link.transport.write(frames(event(text, chats=10**9))[0])
+
+    async def replies(self, count, pause):
+        """The µs of CPU for each."""
+        cpu, total = self.subject.cpu(), self.api.replies + count
+        acks = self.link.acks.total() + count
+        for _ in range(count):
+            self.say("reply " + "x" * 364)
+            await asyncio.sleep(pause)
+        await self.api.replied(total)
+        await self.link.acked(acks)
+        return (self.subject.cpu() - cpu) / count * 1e6
+
+    async def jobs(self, count, text):
+        """The seconds of CPU for them all, and the calls that they made."""
+        cpu, calls = self.subject.cpu(), self.api.calls
+        for _ in range(count):
+            self.say(text)
+        self._jobs += count
+        await self.subject.handled(self._jobs)
+        return self.subject.cpu() - cpu, self.api.calls - calls
+
+    async def streams(self, count, pieces, size, pause):
+        self.api.cards.clear()
+        cost = await self.jobs(count, f"stream {pieces} {size} {pause}")
+        cards = self.api.cards.values()
+        shown = sum(card.pieces for card in cards if card.finished)
+        if shown != count * pieces:
+            raise RuntimeError(f"finished cards show {shown} of {count * pieces} pieces")
+        return cost
+
+
+@asynccontextmanager
+async def _bots(gateway, kinds, job, delay=0):
+    async with AsyncExitStack() as stack:
+        bots = {}
+        for kind in kinds:
+            api = await stack.enter_async_context(Api(gateway, delay))
+            process = start(kind, gateway, program="bot", domain=api.domain, job=job)
+            subject = await stack.enter_async_context(process)
+            bots[kind] = Bot(subject, await gateway.link(subject.app_id), api)
+        await asyncio.sleep(1)  # a channel asks who it is once it has connected
+        yield bots
+
+
+def _figures(bots):
+    return {kind: bot.figures for kind, bot in bots.items()}
+
+
+async def replies(gateway, kinds, scale, repeats):
+    """A message every 4 ms or so, each answered with a line of text."""
+    async with _bots(gateway, kinds, "replies") as bots:
+        for kind, bot in bots.items():  # Node's compiler needs a long run-up
+            await bot.replies(int((50 if kind in SLOW else 3000) * scale), 0.0005)
+        for _ in range(repeats):
+            for kind, bot in bots.items():
+                count = int((50 if kind in SLOW else 200) * scale)
+                bot.figures["CPU"].append(await bot.replies(count, 0.003))
+                bot.figures["memory"].append(bot.subject.megabytes("VmHWM"))
+    return _figures(bots)
+
+
+async def streams(gateway, kinds, scale, repeats):
+    """100 answers at once, each of 20 characters every 50 ms for 3 s. A call takes 150 ms."""
+    count = int(100 * scale)
+    async with _bots(gateway, kinds, "streams", delay=0.15) as bots:
+        for kind, bot in bots.items():
+            await (
+                bot.streams(1, 2, 20, 0.05) if kind in SLOW else bot.streams(count, 40, 20, 0.05)
+            )
+        for _ in range(repeats):
+            for bot in bots.values():
+                cpu, calls = await bot.streams(count, 60, 20, 0.05)
+                gaps = [_gap(card.updates) for card in bot.api.cards.values()]
+                bot.figures["between updates"].append(median(gaps))
+                bot.figures["slowest card"].append(max(gaps))
+                bot.figures["CPU"].append(cpu / calls * 1e6)
+                bot.figures["memory"].append(bot.subject.megabytes("VmHWM"))
+    return _figures(bots)
+
+
+def _gap(updates):
+    """The mean time between them."""
+    return (updates[-1] - updates[0]) / (len(updates) - 1) if len(updates) > 1 else math.inf
+
+
+async def flat(gateway, kinds, scale, repeats):
+    """CPU for a request by how many are made at once, and for a character by the answer's size."""
+    count = 500 * max(1, int(2 * scale))
+
+    async def stream(bot, kilobytes):
+        pieces = max(1, int(kilobytes * 5 * scale))
+        cpu, _ = await bot.streams(10, pieces, 200, 0.02)
+        bot.figures[f"character of {kilobytes} KB"].append(cpu / (10 * pieces * 200) * 1e6)
+
+    async with _bots(gateway, kinds, "flat") as bots:
+        for bot in bots.values():
+            await bot.jobs(1, "requests 500 500")
+        for _ in range(repeats):
+            for bot in bots.values():
+                for at_once in (1, 20, 100, 500):
+                    cpu, calls = await bot.jobs(1, f"requests {count} {at_once}")
+                    bot.figures[f"request, {at_once} at once"].append(cpu / calls * 1e6)
+            for kilobytes in (10, 100):  # side by side, as it is nearly all waiting
+                await asyncio.gather(*(stream(bot, kilobytes) for bot in bots.values()))
+    return _figures(bots)
