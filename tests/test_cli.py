@@ -135,12 +135,20 @@ async def test_health_and_metrics(platform):
         assert (await get(port, "/livez")).status_code == 200
         platform.refuse_login(times=0)
         await until_ready(200)
-        families = text_string_to_metric_families((await get(port, "/metrics")).text)
+        families = list(text_string_to_metric_families((await get(port, "/metrics")).text))
     found = {(s.name, s.labels.get("outcome")): s.value for f in families for s in f.samples}
     assert found["lark_events_total", "handled"] == found["lark_events_total", "failed"] == 1
     assert found["lark_ack_latency_seconds_count", None] == 2
     assert found["lark_handler_seconds_count", None] == 2
     assert (found["lark_reconnects_total", None], found["lark_queue_depth", None]) == (1, 0)
+    assert found["lark_api_calls_total", "ok"] == found["lark_api_latency_seconds_count", None] == 1
+    assert found["lark_api_rate_limited_seconds_total", None] == 0
+    assert {
+        s.labels["endpoint"] for f in families for s in f.samples if "endpoint" in s.labels
+    } == {
+        "login",
+        "POST /im/v1/messages/{message_id}/reply",
+    }
 
 
 @pytest.mark.usefixtures("bots")

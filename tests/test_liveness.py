@@ -32,6 +32,27 @@ async def test_a_gateway_that_only_answers_websocket_pings_is_dropped(clock, pla
         assert "ping unanswered" in error
 
 
+async def test_a_link_that_delivers_outlives_missing_pongs_until_it_stops(clock, platform):
+    platform.delay_pongs(None)
+    async with platform.serve(platform.client()) as client:
+        for _ in range(10):
+            assert await codes(await platform.push("t")) == [200]
+            await trio.sleep(20)
+        assert len(platform.links) == 1
+        seconds, error = await time_until(client, "waiting")
+        assert seconds < 50
+        assert "ping unanswered" in error
+
+
+async def test_the_wait_for_a_websocket_pong_can_be_longer(clock, platform):
+    async with platform.serve(platform.client(timing=Timing(pong_timeout=40))) as client:
+        await trio.sleep(1)
+        platform.black_hole()
+        seconds, error = await time_until(client, "waiting")
+        assert seconds == pytest.approx(51, abs=1)
+        assert "for 52 s" in error
+
+
 async def test_the_receive_timeout_is_the_outer_bound_with_two_pings_in_it(clock, platform):
     platform.delay_pongs(None)
     async with platform.serve(platform.client(timing=Timing(receive_timeout=8))) as client:

@@ -11,6 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from .._base.errors import ConfigError
+from .._base.stats import Histogram
 from .._base.status import State
 from .._client.client import BaseClient
 from .._net.server import Reply, Request, serve_connection
@@ -19,6 +20,11 @@ log = logging.getLogger("lark_trio")
 
 MAX_CONNECTIONS = 256
 _TEXT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def _add(family: HistogramMetricFamily, labels: list[str], times: Histogram) -> None:
+    buckets = [(str(bound), float(count)) for bound, count in times.buckets.items()]
+    family.add_metric(labels, [*buckets, ("+Inf", times.count)], times.total)
 
 
 class _Bots(Collector):
@@ -38,14 +44,29 @@ class _Bots(Collector):
             stats, label = client.stats, [client.app_id]
             for (kind, outcome), count in stats.events.items():
                 events.add_metric([*label, kind, outcome], count)
-            for family, times in ((acks, stats.ack_latency), (runs, stats.handler_time)):
-                buckets = [(str(bound), float(count)) for bound, count in times.buckets.items()]
-                family.add_metric(label, [*buckets, ("+Inf", times.count)], times.total)
+            _add(acks, label, stats.ack_latency)
+            _add(runs, label, stats.handler_time)
             reconnects.add_metric(label, stats.reconnects)
             queued.add_metric(label, stats.queued)
             running.add_metric(label, stats.running)
             connected.add_metric(label, client.status.state is State.CONNECTED)
         yield from (events, reconnects, acks, runs, queued, running, connected)
+        yield from self._api()
+
+    def _api(self) -> Iterator[Metric]:
+        by = ["app", "endpoint"]
+        calls = CounterMetricFamily("lark_api_calls", "API calls.", labels=[*by, "outcome"])
+        latency = HistogramMetricFamily("lark_api_latency_seconds", "A whole call.", labels=by)
+        limited = CounterMetricFamily("lark_api_rate_limited_seconds", "Waited.", labels=by)
+        for client in self._clients:
+            stats = client.stats
+            for (endpoint, outcome), count in stats.api_calls.items():
+                calls.add_metric([client.app_id, endpoint, outcome], count)
+            for endpoint, times in stats.api_latency.items():
+                _add(latency, [client.app_id, endpoint], times)
+            for endpoint, seconds in stats.api_rate_limited.items():
+                limited.add_metric([client.app_id, endpoint], seconds)
+        yield from (calls, latency, limited)
 
 
 async def serve_health(

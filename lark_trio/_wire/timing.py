@@ -11,9 +11,9 @@ from .._base.settings import Timing
 
 #: A link that lasted this long was healthy, so its loss is retried at once.
 STABLE = 10.0
-#: Silence before a WebSocket ping, and the wait for any answer: a black hole takes their sum.
+#: Silence before a WebSocket ping, which has `Timing.pong_timeout` to get any answer.
 IDLE = 12.0
-PROBE_WAIT = 7.0
+#: For the answer to a platform ping.
 PONG_WAIT = 25.0
 WRITE_WAIT = 15.0
 
@@ -29,6 +29,7 @@ class Schedule:
             "ReconnectCount": -1,
         }
         self.receive_timeout = timing.receive_timeout
+        self.probe_wait = timing.pong_timeout
 
     def update(self, config: Object) -> None:
         """Take a ``ClientConfig``. A field that is absent or absurd changes nothing."""
@@ -76,6 +77,8 @@ class Liveness:
         #: When the last bytes came, and the last whole frame.
         self.heard = now
         self.last_frame = now
+        #: Whether an event has come since the last pong. If so, one missing pong is excused.
+        self.delivered = False
         #: Since when a write has made no progress.
         self.writing_since: float | None = None
         #: When `poll` must be called next.
@@ -89,6 +92,7 @@ class Liveness:
         self._stalled_until = -math.inf
 
     def pong(self) -> None:
+        self.delivered = False
         self._pong_left = None
 
     def poll(self, now: float) -> Send:
@@ -102,7 +106,7 @@ class Liveness:
                 self._pong_left = PONG_WAIT
         if self._probe_left is None and now >= self.heard + IDLE:
             send |= Send.WEBSOCKET_PING
-            self._probed, self._probe_left = now, PROBE_WAIT
+            self._probed, self._probe_left = now, self._schedule.probe_wait
 
         owed = [left for left in (self._pong_left, self._probe_left) if left is not None]
         self.due = min(
@@ -124,9 +128,12 @@ class Liveness:
             self._pong_left -= ran
 
         if self._probe_left is not None and self._probe_left <= 1e-3:
-            raise NetworkError(f"nothing came from the gateway for {IDLE + PROBE_WAIT:g} s")
+            silence = IDLE + self._schedule.probe_wait
+            raise NetworkError(f"nothing came from the gateway for {silence:g} s")
         if self._pong_left is not None and self._pong_left <= 1e-3:
-            raise NetworkError(f"the gateway left a ping unanswered for {PONG_WAIT:g} s")
+            if not self.delivered:
+                raise NetworkError(f"the gateway left a ping unanswered for {PONG_WAIT:g} s")
+            self.delivered, self._pong_left, self._pinged = False, None, -math.inf  # ask again
         timeout = self._schedule.receive_timeout
         if now - max(self.last_frame, self._stalled_until) >= timeout:
             raise NetworkError(f"no frame came from the gateway for {timeout:g} s")

@@ -223,6 +223,7 @@ class Connection:
     def _deliver(self, frame: frames.Frame, payload: bytes, card: bool, arrived: float) -> None:
         if len(payload) > SMALL_PAYLOAD:
             frame = frames.without_payload(frame)
+        self._liveness.delivered = True
         self._sink(payload, _Reply(self, frame, arrived, card))
 
     def _take_other(self, frame: frames.Frame, arrived: float) -> None:
