@@ -14,8 +14,11 @@ from .api import Api
 from .gateway import event, frames
 from .subject import start
 
-#: These cost several times what the others do, so they get fewer replies to make.
+#: These cost several times what the others do, so they get fewer or shorter turns.
 SLOW = ("lark_oapi", "channel")
+#: The replies of one turn, by how many messages come at once. A channel holds each for 600 ms.
+TURNS = {"lark_oapi": {1: 20, 50: 50}, "channel": {1: 1, 50: 50}}
+TURN = {1: 150, 50: 500}
 
 
 class Bot:
@@ -24,26 +27,26 @@ class Bot:
         self.figures = defaultdict(list)
         self._jobs = 0
 
-    def say(self, text):
-        """In a chat of its own, so that no client merges it with another or queues it."""
-        self.link.transport.write(frames(event(text, chats=10**9))[0])
+    def say(self, text, count):
+        """Each in a chat of its own, so that no client merges it with another or queues it."""
+        messages = (frames(event(text, chats=10**9))[0] for _ in range(count))
+        self.link.transport.write(b"".join(messages))
 
-    async def replies(self, count, pause):
-        """The µs of CPU for each."""
-        cpu, total = self.subject.cpu(), self.api.replies + count
-        acks = self.link.acks.total() + count
-        for _ in range(count):
-            self.say("reply " + "x" * 364)
-            await asyncio.sleep(pause)
-        await self.api.replied(total)
-        await self.link.acked(acks)
-        return (self.subject.cpu() - cpu) / count * 1e6
+    async def replies(self, count, at_once):
+        """The µs of CPU for each. A group comes 2 ms after the replies to the last."""
+        cpu, groups = self.subject.cpu(), max(1, count // at_once)
+        for _ in range(groups):
+            replies, acks = self.api.replies + at_once, self.link.acks.total() + at_once
+            self.say("reply " + "x" * 364, at_once)
+            await self.api.replied(replies)
+            await self.link.acked(acks)
+            await asyncio.sleep(0.002)
+        return (self.subject.cpu() - cpu) / (groups * at_once) * 1e6
 
     async def jobs(self, count, text):
         """The seconds of CPU for them all, and the calls that they made."""
         cpu, calls = self.subject.cpu(), self.api.calls
-        for _ in range(count):
-            self.say(text)
+        self.say(text, count)
         self._jobs += count
         await self.subject.handled(self._jobs)
         return self.subject.cpu() - cpu, self.api.calls - calls
@@ -76,14 +79,16 @@ def _figures(bots):
 
 
 async def replies(gateway, kinds, scale, repeats):
-    """A message every 4 ms or so, each answered with a line of text."""
+    """Messages that are each answered with a line of text, one at a time and 50 at once."""
     async with _bots(gateway, kinds, "replies") as bots:
         for kind, bot in bots.items():  # Node's compiler needs a long run-up
-            await bot.replies(int((50 if kind in SLOW else 3000) * scale), 0.0005)
+            await bot.replies(int((4000 if kind == "node" else 100) * scale), 50)
         for _ in range(repeats):
-            for kind, bot in bots.items():
-                count = int((50 if kind in SLOW else 200) * scale)
-                bot.figures["CPU"].append(await bot.replies(count, 0.003))
+            for at_once, figure in ((1, "sparse"), (50, "burst")):
+                for kind, bot in bots.items():
+                    count = int(TURNS.get(kind, TURN)[at_once] * scale)
+                    bot.figures[figure].append(await bot.replies(count, at_once))
+            for bot in bots.values():
                 bot.figures["memory"].append(bot.subject.megabytes("VmHWM"))
     return _figures(bots)
 
@@ -96,8 +101,8 @@ async def streams(gateway, kinds, scale, repeats):
             await (
                 bot.streams(1, 2, 20, 0.05) if kind in SLOW else bot.streams(count, 40, 20, 0.05)
             )
-        for _ in range(repeats):
-            for bot in bots.values():
+        for repeat in range(repeats):
+            for bot in (bot for kind, bot in bots.items() if not (repeat and kind in SLOW)):
                 cpu, calls = await bot.streams(count, 60, 20, 0.05)
                 gaps = [_gap(card.updates) for card in bot.api.cards.values()]
                 bot.figures["between updates"].append(median(gaps))

@@ -95,7 +95,7 @@ class Api:
             self.cards[data["card_id"]] = Card(body.count(MARK))
         elif parts[-1] == "settings":
             self.cards[parts[4]].finished = True
-        elif (pieces := body.count(MARK)) > (card := self.cards[parts[4]]).pieces:
+        elif (pieces := body.count(MARK)) != (card := self.cards[parts[4]]).pieces:
             card.pieces = pieces
             card.updates.append(time.monotonic())
         return {"code": 0, "msg": "success", "data": data}

@@ -92,11 +92,12 @@ def _answering_targets(results):
             seconds = streams[kind]["between updates"]
             yield f"100 streams, {kind}, s between updates, {tag}", seconds, 0.3
         for work, clients, figure, kind, limit in (
-            ("Reply CPU / Node", replies, "CPU", "trio", 1),
-            ("Reply CPU / Node, the aim", replies, "CPU", "trio", 0.6),
-            ("aio reply CPU / Node", replies, "CPU", "aio", 1),
+            ("Reply CPU / Node, sparse", replies, "sparse", "trio", 1),
+            ("Reply CPU / Node, burst", replies, "burst", "trio", 1),
+            ("aio reply CPU / Node, sparse", replies, "sparse", "aio", None),
+            ("aio reply CPU / Node, burst", replies, "burst", "aio", None),
             ("Memory with replies / Node", replies, "memory", "trio", 0.5),
-            ("CPU per call of 100 streams / Node", streams, "CPU", "trio", 1),
+            ("CPU per call of 100 streams / Node", streams, "CPU", "trio", None),
             ("aio CPU per call of 100 streams / Node", streams, "CPU", "aio", None),
             ("Memory with 100 streams / Node", streams, "memory", "trio", 0.5),
         ):

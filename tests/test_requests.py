@@ -80,6 +80,15 @@ async def api_of(nursery, handle, **options):
         yield api
 
 
+@asynccontextmanager
+async def served(client):
+    """`platform.serve` would point the client at the platform itself."""
+    async with trio.open_nursery() as nursery:
+        await nursery.start(client.serve)
+        yield
+        client.stop()
+
+
 def answering(respond):
     return lambda stream: serve_connection(stream, respond, max_body=10**8, timeout=math.inf)
 
@@ -197,7 +206,7 @@ async def test_streams_and_downloads_leave_room_for_a_reply(clock, platform, nur
     async def keep(message):
         files.extend(message.attachments)
 
-    async with platform.serve(client), AsyncExitStack() as stack:
+    async with served(client), AsyncExitStack() as stack:
         await (await chat.send_file("a", bytes(10**6))).ack()
         for _ in range(4):
             await stack.enter_async_context(files[0].open())
@@ -213,7 +222,7 @@ async def test_streams_and_downloads_leave_room_for_a_reply(clock, platform, nur
 async def test_a_renewal_that_hangs_delays_no_call(clock, platform, nursery, slow, serving):
     platform.client_config["PingInterval"] = 3600
     client = await slow.client(nursery, timing=Timing(receive_timeout=9000))
-    async with platform.serve(client) if serving else client.api:
+    async with served(client) if serving else client.api:
         await client.api.bot()
         slow.seconds["/auth/"] = 20
         clock.jump(6700)
@@ -228,7 +237,7 @@ async def test_a_renewal_that_hangs_delays_no_call(clock, platform, nursery, slo
 
 async def test_a_stop_does_not_wait_for_a_renewal(clock, platform, nursery, slow):
     client = await slow.client(nursery)
-    async with platform.serve(client):
+    async with served(client):
         await client.api.bot()
         slow.seconds["/auth/"] = math.inf
         clock.jump(6700)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Mapping
 from urllib.parse import quote, unquote, urlencode
@@ -30,22 +31,29 @@ def _segment(name: str, value: object) -> str:
     return quote(str(value), safe="")
 
 
-def fill(template: str, ids: Mapping[str, object] | None = None) -> str:
-    """The path under ``/open-apis``, with each ``{name}`` replaced by its escaped id."""
-    path, mark, query = template.strip().partition("?")
+@functools.lru_cache(maxsize=256)
+def _parse(typed: str) -> tuple[str, tuple[str, ...], str]:
+    """A template in its plain form, its escaped text and names by turns, and its query."""
+    path, mark, query = typed.strip().partition("?")
     if "://" in path or ".." in unquote(path).split("/"):
         raise ValueError('give the path under /open-apis, such as "/im/v1/chats", not a URL')
     path = f"/{path.lstrip('/')}".removeprefix("/open-apis")
-
-    def escaped(found: re.Match[str]) -> str:
-        if found[1] not in (ids or {}):
-            raise ValueError(f"the path needs {found[1]}: pass ids={{{found[1]!r}: ...}}")
-        return _segment(found[1], (ids or {})[found[1]])
-
     # The platform's own docs write a placeholder as /:name.
-    template = re.sub(r"(?<=/):(\w+)", r"{\1}", path) if ":" in path else path
-    path = quote(re.sub(r"\{(\w+)\}", escaped, template), safe="/%:@,")
-    return _filled(path + mark + quote(query, safe="%&=+,:@/"), template)
+    template = re.sub(r"(?<=/):(\w+)", r"{\1}", path)
+    pieces = re.split(r"\{(\w+)\}", template)
+    pieces[::2] = [quote(text, safe="/%:@,") for text in pieces[::2]]
+    return template, tuple(pieces), mark + quote(query, safe="%&=+,:@/")
+
+
+def fill(template: str, ids: Mapping[str, object] | None = None) -> str:
+    """The path under ``/open-apis``, with each ``{name}`` replaced by its escaped id."""
+    template, pieces, query = _parse(template)
+    path = pieces[0]
+    for name, text in zip(pieces[1::2], pieces[2::2], strict=True):
+        if ids is None or name not in ids:
+            raise ValueError(f"the path needs {name}: pass ids={{{name!r}: ...}}")
+        path += _segment(name, ids[name]) + text
+    return _filled(path + query, template)
 
 
 def with_query(path: str, params: Mapping[str, object] | None) -> str:

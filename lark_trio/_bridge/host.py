@@ -27,20 +27,27 @@ class AsyncioHost(Host):
 
     @asynccontextmanager
     async def held(self, *, home: bool = False) -> AsyncIterator[TrioThread]:
-        with self._lock:
-            thread = self._thread = self._thread or TrioThread()
-            thread.users += 1
+        thread = self._hold()
         if home:
             thread.make_home()
         try:
             yield thread
         finally:
-            with self._lock:
-                thread.users -= 1
-                if last := not thread.users:
-                    self._thread = None
-            if last:
-                await thread.close()
+            await self._let_go(thread)
+
+    def _hold(self) -> TrioThread:
+        with self._lock:
+            thread = self._thread = self._thread or TrioThread()
+            thread.users += 1
+        return thread
+
+    async def _let_go(self, thread: TrioThread) -> None:
+        with self._lock:
+            thread.users -= 1
+            if last := not thread.users:
+                self._thread = None
+        if last:
+            await thread.close()
 
     def call(self, fn: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
         assert self._thread is not None
@@ -62,9 +69,12 @@ class AsyncioHost(Host):
             finally:
                 ring()
 
-        async with self.held() as thread:
+        thread = self._hold()
+        try:
             thread.spawn(run)
             await outlast(done, lambda: thread.soon(scope.cancel))
+        finally:
+            await self._let_go(thread)
         if errors:
             raise errors.pop()
         if not results:

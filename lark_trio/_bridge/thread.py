@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import math
 import threading
 import time
 from collections import deque
@@ -52,7 +51,7 @@ class TrioThread:
         self._lock = threading.Lock()
         self._before_start: list[Callable[[], None]] | None = []
         # Unbounded, but each entry is a task on the loop that waits for it.
-        self._to_spawn, self._spawning = trio.open_memory_channel[_Job](math.inf)
+        self._to_spawn: deque[_Job] = deque()
         self._calls: set[_Call] = set()
         self._to_start: deque[_Call] = deque()
         self._to_finish: deque[_Call] = deque()
@@ -76,7 +75,19 @@ class TrioThread:
             self._token.run_sync_soon(fn)
 
     def spawn(self, fn: _Job) -> None:
-        self.soon(lambda: self._to_spawn.send_nowait(fn))
+        self._to_spawn.append(fn)
+        self.soon(self._start_job)
+
+    def _start_job(self) -> None:
+        if not self._nursery.cancel_scope.cancel_called:
+            self._nursery.start_soon(self._run_oldest_job)
+
+    async def _run_oldest_job(self) -> None:
+        """Trio shuffles tasks that start together, where asyncio keeps their order.
+
+        So a task picks its job only as it starts, and sends line up in the order they were made.
+        """
+        await self._to_spawn.popleft()()
 
     async def close(self) -> None:
         ended = asyncio.get_running_loop().create_future()
@@ -101,10 +112,7 @@ class TrioThread:
                 for fn in self._before_start or ():
                     fn()
                 self._before_start = None
-            # Trio shuffles tasks that start together, where asyncio keeps their order. Starting
-            # one on each pass keeps it too, so that sends go out in the order they were made.
-            async for job in self._spawning:
-                self._nursery.start_soon(job)
+            await trio.sleep_forever()
 
     # From Trio to the loop and back, with one wake-up for a batch each way.
 

@@ -18,6 +18,7 @@ from .._base.settings import Settings
 from .._base.tasks import leaves, open_nursery
 from .eager import EagerSocket
 from .proxy import Proxy, from_environment, parse_proxy
+from .tls import TlsStream
 from .tunnel import through_http, through_socks
 
 T = TypeVar("T")
@@ -129,9 +130,7 @@ class Dialer:
         try:
             context = await self.ssl_context()
             try:
-                secured = trio.SSLStream(
-                    stream, context, server_hostname=host, https_compatible=True
-                )
+                secured = TlsStream(stream, context, host)
                 await secured.do_handshake()
             except trio.BrokenResourceError as error:
                 raise tls_failure(host, error.__cause__ or error) from None

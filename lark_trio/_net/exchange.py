@@ -10,6 +10,7 @@ import trio
 
 from .dial import close
 from .eager import EagerSocket
+from .tls import TlsStream
 
 CHUNK = 1 << 16
 MAX_HEAD = 100 * 1024
@@ -82,8 +83,10 @@ class Connection:
     def is_dropped(self) -> bool:
         """Whether the peer has closed it, or spoken out of turn, while it was idle."""
         stream = self._stream
-        while isinstance(stream, trio.SSLStream):
-            stream = stream.transport_stream
+        while isinstance(stream, TlsStream):
+            if stream.has_unread:
+                return True
+            stream = stream.transport
         if isinstance(stream, EagerSocket):
             return stream.is_readable()
         assert isinstance(stream, trio.SocketStream)
