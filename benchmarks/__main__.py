@@ -28,8 +28,8 @@ RESULTS = Path("build/benchmarks")
 PLAN = {
     "replies-tls": (answering.replies, True, BOTS, 5),
     "replies-plain": (answering.replies, False, BOTS, 5),
-    "streams-tls": (answering.streams, True, BOTS, 3),
-    "streams-plain": (answering.streams, False, BOTS, 3),
+    "streams-tls": (answering.streams, True, BOTS, 2),
+    "streams-plain": (answering.streams, False, BOTS, 2),
     "flat": (answering.flat, True, ["trio", "aio"], 2),
     "plain": (scenarios.cost, False, [*OURS, *PEERS, "floor", "batched_floor"], 5),
     "tls": (scenarios.cost, True, [*OURS, *PEERS, "floor", "batched_floor"], 5),

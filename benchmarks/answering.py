@@ -5,20 +5,19 @@ and it returns each one's figures by name, as lists.
 """
 
 import asyncio
-import math
 from collections import defaultdict
 from contextlib import AsyncExitStack, asynccontextmanager
-from statistics import median
+from statistics import fmean, median
 
 from .api import Api
 from .gateway import event, frames
 from .subject import start
 
-#: These cost several times what the others do, so they get fewer or shorter turns.
+#: These cost several times what the others do, so they get one turn, with fewer replies.
 SLOW = ("lark_oapi", "channel")
 #: The replies of one turn, by how many messages come at once. A channel holds each for 600 ms.
-TURNS = {"lark_oapi": {1: 20, 50: 50}, "channel": {1: 1, 50: 50}}
-TURN = {1: 150, 50: 500}
+TURNS = {"lark_oapi": {1: 50, 50: 50}, "channel": {1: 4, 50: 50}}
+TURN = {1: 120, 50: 250}
 
 
 class Bot:
@@ -74,6 +73,10 @@ async def _bots(gateway, kinds, job, delay=0):
         yield bots
 
 
+def _turn(bots, repeat):
+    return {kind: bot for kind, bot in bots.items() if not (repeat and kind in SLOW)}
+
+
 def _figures(bots):
     return {kind: bot.figures for kind, bot in bots.items()}
 
@@ -82,10 +85,10 @@ async def replies(gateway, kinds, scale, repeats):
     """Messages that are each answered with a line of text, one at a time and 50 at once."""
     async with _bots(gateway, kinds, "replies") as bots:
         for kind, bot in bots.items():  # Node's compiler needs a long run-up
-            await bot.replies(int((4000 if kind == "node" else 100) * scale), 50)
-        for _ in range(repeats):
+            await bot.replies(int((4000 if kind == "node" else 50) * scale), 50)
+        for repeat in range(repeats):
             for at_once, figure in ((1, "sparse"), (50, "burst")):
-                for kind, bot in bots.items():
+                for kind, bot in _turn(bots, repeat).items():
                     count = int(TURNS.get(kind, TURN)[at_once] * scale)
                     bot.figures[figure].append(await bot.replies(count, at_once))
             for bot in bots.values():
@@ -94,7 +97,7 @@ async def replies(gateway, kinds, scale, repeats):
 
 
 async def streams(gateway, kinds, scale, repeats):
-    """100 answers at once, each of 20 characters every 50 ms for 3 s. A call takes 150 ms."""
+    """100 answers at once, each of 20 characters every 50 ms for 2 s. A call takes 150 ms."""
     count = int(100 * scale)
     async with _bots(gateway, kinds, "streams", delay=0.15) as bots:
         for kind, bot in bots.items():
@@ -102,9 +105,9 @@ async def streams(gateway, kinds, scale, repeats):
                 bot.streams(1, 2, 20, 0.05) if kind in SLOW else bot.streams(count, 40, 20, 0.05)
             )
         for repeat in range(repeats):
-            for bot in (bot for kind, bot in bots.items() if not (repeat and kind in SLOW)):
-                cpu, calls = await bot.streams(count, 60, 20, 0.05)
-                gaps = [_gap(card.updates) for card in bot.api.cards.values()]
+            for bot in _turn(bots, repeat).values():
+                cpu, calls = await bot.streams(count, 40, 20, 0.05)
+                gaps = [_gap(card) for card in bot.api.cards.values()]
                 bot.figures["between updates"].append(median(gaps))
                 bot.figures["slowest card"].append(max(gaps))
                 bot.figures["CPU"].append(cpu / calls * 1e6)
@@ -112,14 +115,22 @@ async def streams(gateway, kinds, scale, repeats):
     return _figures(bots)
 
 
-def _gap(updates):
-    """The mean time between them."""
-    return (updates[-1] - updates[0]) / (len(updates) - 1) if len(updates) > 1 else math.inf
+def _gap(card):
+    """The mean time between its updates, or if it had only one, the wait for that."""
+    times = card.updates if len(card.updates) > 1 else [card.created, *card.updates]
+    return (times[-1] - times[0]) / (len(times) - 1)
 
 
 async def flat(gateway, kinds, scale, repeats):
     """CPU for a request by how many are made at once, and for a character by the answer's size."""
-    count = 500 * max(1, int(2 * scale))
+
+    async def requests(bot):
+        costs = defaultdict(list)
+        for at_once in (1, 100, 500) * max(1, int(4 * scale)):  # in short turns, as speed drifts
+            cpu, calls = await bot.jobs(1, f"requests 500 {at_once}")
+            costs[at_once].append(cpu / calls * 1e6)
+        for at_once, values in costs.items():
+            bot.figures[f"request, {at_once} at once"].append(fmean(values))
 
     async def stream(bot, kilobytes):
         pieces = max(1, int(kilobytes * 5 * scale))
@@ -131,9 +142,7 @@ async def flat(gateway, kinds, scale, repeats):
             await bot.jobs(1, "requests 500 500")
         for _ in range(repeats):
             for bot in bots.values():
-                for at_once in (1, 20, 100, 500):
-                    cpu, calls = await bot.jobs(1, f"requests {count} {at_once}")
-                    bot.figures[f"request, {at_once} at once"].append(cpu / calls * 1e6)
+                await requests(bot)
             for kilobytes in (10, 100):  # side by side, as it is nearly all waiting
                 await asyncio.gather(*(stream(bot, kilobytes) for bot in bots.values()))
     return _figures(bots)

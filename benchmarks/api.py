@@ -32,6 +32,7 @@ class Card:
     pieces: int
     #: When each write that brought new text came.
     updates: list = field(default_factory=list)
+    created: float = field(default_factory=time.monotonic)
     finished: bool = False
 
 

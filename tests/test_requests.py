@@ -4,13 +4,15 @@ import asyncio
 import itertools
 import json
 import math
+import ssl
+import time
 from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 import anyio
 import pytest
 import trio
-from support import on_both, serve_tcp
+from support import eventually, on_both, serve_tcp
 from test_docs import run
 
 import lark_trio
@@ -235,6 +237,17 @@ async def test_a_renewal_that_hangs_delays_no_call(clock, platform, nursery, slo
     assert len(calls(platform, "/auth/")) == 2
 
 
+@on_both
+async def test_a_serve_goes_on_renewing_after_the_call_has_returned(platform, monkeypatch):
+    async with platform.serve(platform.client()) as client:
+        await client.api.bot()
+        monkeypatch.setattr(time, "time", lambda now=time.time: now() + 6700)
+        platform.fail("/auth/", times=2)
+        await client.api.request("GET", "/bot/v3/info")
+        assert client.stats.api_calls["login", "ok"] == 1
+        await eventually(lambda: client.stats.api_calls["login", "ok"] == 2)
+
+
 async def test_a_stop_does_not_wait_for_a_renewal(clock, platform, nursery, slow):
     client = await slow.client(nursery)
     async with served(client):
@@ -416,3 +429,57 @@ async def test_a_slow_upload_has_time_while_it_moves_and_an_early_refusal_is_rea
             await api.request("POST", "/refused", json="x" * 2 * 10**7)
         await api.request("POST", "/taken", json="x" * 2 * 10**7)
     assert trio.current_time() > 150
+
+
+@pytest.fixture
+def tls_api(nursery, server_tls, client_tls):
+    async def make(handle):
+        domain = f"https://localhost:{await serve_tcp(nursery, handle, server_tls)}"
+        options = {"domain": domain, "headers": GIVEN, "ssl_context": client_tls}
+        return lark_trio.Client("cli_1", "s", **options).api
+
+    return make
+
+
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
+async def test_tls_carries_any_size_on_one_connection(tls_api, server_tls, version):
+    opened, server_tls.maximum_version = [], version
+
+    async def echo(request):
+        return reply(data=json.loads(request.body))
+
+    async def handle(stream):
+        opened.append(stream)
+        await answering(echo)(stream)
+
+    async with await tls_api(handle) as api:
+        for size in (1, 16_384, 65_536, 5_000_000, 1):
+            body = {"text": "x" * size}
+            assert await api.request("POST", "/x", json=body) == body
+    assert len(opened) == 1
+
+
+@pytest.mark.parametrize("end", ["announced", "bare", "forged"])
+async def test_a_tls_answer_that_stops_short_is_an_error(tls_api, end):
+    async def handle(stream):
+        await stream.receive_some()
+        await stream.send_all(OK[:-1])
+        if end == "forged":
+            await stream.transport_stream.send_all(b"\x17\x03\x03\x00\x20" + b"}" * 32)
+            await trio.sleep_forever()
+        if end == "announced":
+            await stream.aclose()
+
+    async with await tls_api(handle) as api:
+        with pytest.raises(NetworkError, match="broke off"):
+            await api.request("POST", "/x")
+
+
+async def test_a_peer_that_hangs_up_in_the_tls_handshake(clock, nursery, client_tls):
+    async def handle(stream):
+        await stream.receive_some()
+
+    domain = f"https://127.0.0.1:{await serve_tcp(nursery, handle)}"
+    client = lark_trio.Client("cli_1", "s", domain=domain, ssl_context=client_tls)
+    with pytest.raises(NetworkError, match=r"TLS with 127\.0\.0\.1 failed"):
+        await client.api.bot()

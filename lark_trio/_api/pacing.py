@@ -47,6 +47,19 @@ async def _acquire(semaphore: trio.Semaphore) -> None:
         await semaphore.acquire()
 
 
+class Line:
+    """A lock, first come first, that like a turn is no checkpoint unless it has to wait."""
+
+    def __init__(self) -> None:
+        self._free = trio.Semaphore(1)
+
+    async def __aenter__(self) -> None:
+        await _acquire(self._free)
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self._free.release()
+
+
 class Gate:
     """Shut while an endpoint's limit lasts. Then it lets callers by evenly, first come first."""
 

@@ -12,7 +12,7 @@ from .._base.errors import LarkError
 from .._base.settings import Settings
 from .._net.dial import Dialer
 from .._net.http import Http
-from .pacing import Gates, Turns
+from .pacing import Gates, Line, Turns
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Session:
         self.http = Http(Dialer(settings), downloads=settings.limits.requests)
         self.turns = Turns(settings.limits.requests)
         self.gates = Gates()
-        self.chats: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
+        self.chats: WeakValueDictionary[str, Line] = WeakValueDictionary()
         #: For work that may outlast the call that began it. There is one while the client serves.
         self.nursery: trio.Nursery | None = None
         self._fetches: WeakValueDictionary[Hashable, _Fetch] = WeakValueDictionary()

@@ -19,6 +19,7 @@ from .._net.login import json_headers
 from . import answers
 from .call import Call
 from .endpoints import Endpoint, endpoint_of
+from .pacing import Line
 from .retries import Retries
 from .session import Session
 from .tenant import fetch_tenant_token
@@ -92,9 +93,9 @@ class Transport:
         finally:
             await self.release()
 
-    def chat_lock(self, chat: str) -> trio.Lock:
+    def chat_lock(self, chat: str) -> Line:
         """Sends to one chat take turns, so that a rate limit does not reorder them."""
-        return self._session.chats.setdefault(chat, trio.Lock())
+        return self._session.chats.setdefault(chat, Line())
 
     async def call(
         self,
