@@ -1,11 +1,13 @@
-"""One HTTP/1.1 connection: h11 on a stream, one exchange at a time."""
+"""One HTTP/1.1 connection: llhttp's parser on a stream, one exchange at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import re
+from collections import deque
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-import h11
+import httptools
 import trio
 
 from .dial import close
@@ -16,15 +18,72 @@ CHUNK = 1 << 16
 MAX_HEAD = 100 * 1024
 #: The bytes a second that an upload must average, however steady it is.
 SLOWEST_UPLOAD = 32 * 1024
-FAILURES = (h11.ProtocolError, trio.BrokenResourceError, trio.ClosedResourceError)
+_REQUEST_LINE = re.compile(r"[\w-]+ [!-~]+", re.ASCII)
+_HEADER_LINE = re.compile(r"[\w!#$%&'*+.^`|~-]+: [ -~\t]*", re.ASCII)
+
+
+class BadHttp(Exception):
+    """A request that cannot be written, or an answer that is malformed or stops short."""
+
+
+FAILURES = (BadHttp, trio.BrokenResourceError, trio.ClosedResourceError)
+
+
+def _head(method: str, target: str, headers: Iterable[tuple[str, str]]) -> bytes:
+    first, lines = f"{method} {target}", [f"{name}: {value}" for name, value in headers]
+    if not _REQUEST_LINE.fullmatch(first) or not all(map(_HEADER_LINE.fullmatch, lines)):
+        raise BadHttp
+    return "\r\n".join([f"{first} HTTP/1.1", *lines, "\r\n"]).encode()
+
+
+class _Answer:
+    """What the parser has found of one response. It calls the methods named ``on_...``."""
+
+    def __init__(self, bodiless: bool) -> None:
+        self.parser = httptools.HttpResponseParser(self)
+        self.status = 0
+        self.headers: dict[str, str] = {}
+        self.chunks: deque[bytes] = deque()
+        self.ended = self.reusable = False
+        self._bodiless = bodiless
+
+    @property
+    def runs_until_close(self) -> bool:
+        framed = "content-length" in self.headers or "transfer-encoding" in self.headers
+        return bool(self.status) and not framed
+
+    def on_message_begin(self) -> None:
+        self.reusable = False
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if not self.status:
+            self.headers[name.decode().lower()] = value.decode(errors="replace").strip()
+
+    def on_headers_complete(self) -> None:
+        if self.status:
+            return
+        if (status := self.parser.get_status_code()) < 200:
+            self.headers.clear()
+        else:
+            self.status, self.ended = status, self._bodiless
+
+    def on_body(self, data: bytes) -> None:
+        if not self.ended:
+            self.chunks.append(data)
+
+    def on_message_complete(self) -> None:
+        if self.status and not self.ended:
+            self.ended, self.reusable = True, self.parser.should_keep_alive()
 
 
 class Connection:
     """Its callers set the deadline, and expect one of `FAILURES`."""
 
+    _answer: _Answer
+
     def __init__(self, stream: trio.abc.Stream) -> None:
         self._stream = stream
-        self._http = h11.Connection(h11.CLIENT, max_incomplete_event_size=MAX_HEAD)
+        self._sent = False
 
     async def send(
         self,
@@ -35,50 +94,54 @@ class Connection:
         scope: trio.CancelScope,
     ) -> None:
         """A long body moves the deadline of `scope` on for as long as it makes progress."""
-        send = self._http.send
-        head = send(h11.Request(method=method, target=target, headers=list(headers)))
+        self._answer = _Answer(bodiless=method == "HEAD")
         # A peer that refuses a request may hang up before the end of it, and still say why.
         with suppress(trio.BrokenResourceError):
-            await self._stream.send_all(head + send(h11.Data(body[:CHUNK])) if body else head)
+            await self._stream.send_all(_head(method, target, headers) + body[:CHUNK])
             if len(body) > CHUNK:
                 await self._send_rest(body, scope)
-            send(h11.EndOfMessage())  # no bytes, as the length is in the head
+            self._sent = True
 
     async def _send_rest(self, body: bytes, scope: trio.CancelScope) -> None:
         patience = scope.relative_deadline
         latest = scope.deadline + len(body) / SLOWEST_UPLOAD
         for start in range(CHUNK, len(body), CHUNK):
             await trio.lowlevel.checkpoint()
-            await self._stream.send_all(self._http.send(h11.Data(body[start : start + CHUNK])))
+            await self._stream.send_all(body[start : start + CHUNK])
             scope.deadline = min(trio.current_time() + patience, latest)
 
     async def receive_head(self) -> tuple[int, dict[str, str]]:
         """The status, and the headers by lower-case name."""
-        while not isinstance(head := await self._next_event(), h11.Response):
-            if not isinstance(head, h11.InformationalResponse):
-                raise h11.RemoteProtocolError("no response")
-        return head.status_code, {
-            name.decode().lower(): value.decode(errors="replace")
-            for name, value in head.headers.raw_items()
-        }
+        answer = self._answer
+        await self._receive_until(lambda: answer.status)
+        return answer.status, answer.headers
 
     async def receive_chunk(self) -> bytes:
         """The body's next bytes, or none at its end."""
-        event = await self._next_event()
-        return bytes(event.data) if isinstance(event, h11.Data) else b""
+        answer = self._answer
+        if not (answer.chunks or answer.ended):
+            await self._receive_until(lambda: answer.chunks or answer.ended)
+        return answer.chunks.popleft() if answer.chunks else b""
 
-    async def _next_event(self) -> object:
-        while (event := self._http.next_event()) is h11.NEED_DATA:
-            self._http.receive_data(bytes(await self._stream.receive_some(CHUNK)))
-        return event
+    async def _receive_until(self, found: Callable[[], object]) -> None:
+        answer, size = self._answer, 0
+        while not found():
+            data = await self._stream.receive_some(CHUNK)
+            if size > MAX_HEAD or not (data or answer.runs_until_close):
+                raise BadHttp
+            size += len(data)
+            answer.ended = not data
+            try:
+                answer.parser.feed_data(data)
+            except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+                if not answer.ended:
+                    raise BadHttp from None
+                answer.reusable = False
 
     def reset(self) -> bool:
         """Get ready for another exchange. False if this one leaves the connection unfit for it."""
-        http = self._http
-        if http.our_state is not h11.DONE or http.their_state is not h11.DONE:
-            return False
-        http.start_next_cycle()
-        return not http.trailing_data[0]
+        sent, self._sent = self._sent, False
+        return sent and self._answer.reusable
 
     def is_dropped(self) -> bool:
         """Whether the peer has closed it, or spoken out of turn, while it was idle."""

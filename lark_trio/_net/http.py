@@ -8,13 +8,12 @@ from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-import h11
 import trio
 
 from .._base.errors import NetworkError, describe
 from .._base.settings import MIB
 from .dial import Dialer
-from .exchange import FAILURES, Connection
+from .exchange import FAILURES, BadHttp, Connection
 
 MAX_BODY = 32 * MIB
 CONNECT_TIMEOUT = 10.0
@@ -42,7 +41,7 @@ def _exchanging(host: str, timeout: float) -> Iterator[trio.CancelScope]:
             yield scope
         except FAILURES as error:
             # A protocol error quotes the bytes that it choked on, which may hold a token.
-            reason = "bad HTTP" if isinstance(error, h11.ProtocolError) else describe(error)
+            reason = "bad HTTP" if isinstance(error, BadHttp) else describe(error)
             raise NetworkError(f"the request to {host} broke off ({reason})") from None
     if scope.cancelled_caught:
         raise NetworkError(f"{host} did not answer in time")
