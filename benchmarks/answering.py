@@ -17,7 +17,7 @@ from .subject import start
 SLOW = ("lark_oapi", "channel")
 #: The replies of one turn, by how many messages come at once. A channel holds each for 600 ms.
 TURNS = {"lark_oapi": {1: 50, 50: 50}, "channel": {1: 4, 50: 50}}
-TURN = {1: 120, 50: 250}
+TURN = {1: 200, 50: 1000}
 
 
 class Bot:

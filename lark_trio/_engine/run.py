@@ -127,11 +127,11 @@ class Engine:
         self._lines.end_turn(turn)
 
     def _start_successors(self) -> None:
-        """One, or in a burst one for each turn that can start: that is cheaper by a fifteenth."""
+        """One, or one for each turn that can start, which the burst benchmark needs."""
         self._successors -= 1
         if not self._successors:
             ready = self._lines.turns_next
-            self._successors = max(1, min(ready, self._slots.free, MAX_SUCCESSORS)) if ready else 1
+            self._successors = (ready and min(ready, self._slots.free, MAX_SUCCESSORS)) or 1
             for _ in range(self._successors):
                 self._nursery.start_soon(self.run_event, name="run_event")
 

@@ -141,6 +141,8 @@ class Connection:
     def reset(self) -> bool:
         """Get ready for another exchange. False if this one leaves the connection unfit for it."""
         sent, self._sent = self._sent, False
+        if sent:
+            del self._answer.parser  # which refers back, and so would wait for the collector
         return sent and self._answer.reusable
 
     def is_dropped(self) -> bool:

@@ -1,7 +1,8 @@
 """TLS for a client, with no pass of the scheduler of its own.
 
-`trio.SSLStream` takes two locks and yields several times for each read and write. The reply
-benchmark misses its target with that. The protocol and every check are still the `ssl` module's.
+`trio.SSLStream` takes two locks and yields several times for each read and write. With it, a reply
+costs more than on Node, and a lone event as much as on the Python SDKs. The protocol and every
+check are still the `ssl` module's.
 """
 
 from __future__ import annotations
