@@ -26,13 +26,13 @@ RESULTS = Path("build/benchmarks")
 
 #: By name: the scenario, whether it has TLS, the clients, and the repeats.
 PLAN = {
-    "replies-tls": (answering.replies, True, BOTS, 5),
-    "replies-plain": (answering.replies, False, BOTS, 5),
+    "replies-tls": (answering.replies, True, BOTS, 9),
+    "replies-plain": (answering.replies, False, BOTS, 9),
     "streams-tls": (answering.streams, True, BOTS, 2),
     "streams-plain": (answering.streams, False, BOTS, 2),
     "flat": (answering.flat, True, ["trio", "aio"], 2),
-    "plain": (scenarios.cost, False, [*OURS, *PEERS, "floor", "batched_floor"], 5),
-    "tls": (scenarios.cost, True, [*OURS, *PEERS, "floor", "batched_floor"], 5),
+    "plain": (scenarios.cost, False, [*OURS, *PEERS, "floor", "batched_floor"], 3),
+    "tls": (scenarios.cost, True, [*OURS, *PEERS, "floor", "batched_floor"], 3),
     "waiting": (scenarios.waiting, True, ["trio", "aio"], 5),
     "sqlite": (scenarios.sqlite, True, ["trio"], 5),
     "large": (scenarios.large, True, ["trio", "node"], 3),

@@ -60,6 +60,8 @@ class InChat(Replyable):
 
     #: The topic that its waits stay in. A click does not tell its own.
     _topic: str | None = None
+    #: The messages of its conversation, any of which a topic may grow from. Made when first needed.
+    _said: set[str] | None = None
 
     @property
     def chat_id(self) -> str:
@@ -68,11 +70,6 @@ class InChat(Replyable):
     @property
     def message_id(self) -> str:
         raise NotImplementedError
-
-    @functools.cached_property
-    def _said(self) -> set[str]:
-        """The messages of its conversation, any of which a topic may grow from."""
-        return set()
 
     def _destination(self, in_thread: bool, or_send: bool = False) -> messages.Destination:
         reply = messages.to_message(self.message_id, in_thread, self.chat_id)
@@ -90,7 +87,7 @@ class InChat(Replyable):
         """
         destination = self._destination(in_thread, or_send)
         sent = await self._context.caller.post(destination, content, self._next_seed())
-        self._said.update(sent.parts)
+        self._note(*sent.parts)
         return sent
 
     def stream(
@@ -138,11 +135,10 @@ class InChat(Replyable):
 
         No ordered handler then gets it. Raises the built-in `TimeoutError` after `timeout` seconds.
         """
-        self._said.add(self.message_id)
         wanted = dataclasses.replace(
             self._wanted(MESSAGE, anyone, filters),
             thread_id=self._topic,
-            roots=frozenset(self._said - {""}),
+            roots=frozenset(self._note(self.message_id) - {""}),
         )
         return cast("Message", await self._wait(wanted, timeout))
 
@@ -167,6 +163,12 @@ class InChat(Replyable):
 
         return cast("CardAction", await self._wait(self._click_on(None, anyone), timeout, question))
 
+    def _note(self, *message_ids: str) -> set[str]:
+        if self._said is None:
+            self._said = set()
+        self._said.update(message_ids)
+        return self._said
+
     def _wanted(self, kind: str, anyone: bool, conditions: tuple[Condition, ...] = ()) -> Wanted:
         route = Route.of_wait(as_filters(conditions), self._scopes, self._passed)
         return Wanted(kind, self.chat_id, "" if anyone else self._envelope.actor, route)
@@ -187,9 +189,8 @@ class InChat(Replyable):
             context.session.wait_for, self._envelope, context, wanted, timeout, question
         )
         answer = cast(InChat, taken.event)
-        answer._said = self._said
+        answer._said = self._note(answer.message_id)
         answer._ran_before = None if self._ran_before is None else True  # it has no record here
-        self._said.add(answer.message_id)
         if answer._topic is None and answer.chat_id == self.chat_id:
             answer._topic = self._topic
         return answer

@@ -19,6 +19,8 @@ from .splitting import split
 #: The platform's limits on a request, less room for the fields around the content.
 TEXT_BYTES = 148_000
 RICH_BYTES = 28_000
+#: Characters that fit one text message however they are escaped.
+_SHORT = TEXT_BYTES // 10
 
 _AT_TAG = re.compile(r"<(?=\s*at\b)", re.IGNORECASE)
 _SLOT = "\ufffc"  # stands for a mention while text is split
@@ -116,6 +118,10 @@ def _literal(text: str, mentions: Iterator[Mention] | None) -> Object:
     return _post(paragraphs)
 
 
+def _is_inert(text: str) -> bool:
+    return "<" not in text and "](" not in text
+
+
 def _plain(pieces: Sequence[str | Mention]) -> list[Part]:
     """As ``text`` if nothing in it could be markup, else as a post of literal nodes."""
     mentions = [piece for piece in pieces if isinstance(piece, Mention)]
@@ -127,7 +133,7 @@ def _plain(pieces: Sequence[str | Mention]) -> list[Part]:
         else piece
         for piece in pieces
     )
-    if not mentions and "<" not in text and "](" not in text:
+    if not mentions and _is_inert(text):
         parts = split(text, TEXT_BYTES, lambda part: wire_size({"text": part}), markdown=False)
         return [Part("text", dump({"text": part})) for part in parts if part.strip()]
 
@@ -167,6 +173,8 @@ def render(content: object, *, single: bool = False) -> list[Part]:
 
     With `single`, as for an edit, a card stays one card however many tables it has.
     """
+    if type(content) is str and len(content) < _SHORT and _is_inert(content) and content.strip():
+        return [Part("text", dump({"text": content}))]  # as most replies are
     pieces = [content] if isinstance(content, str | Mention) else content
     if isinstance(content, dict):
         parts = _cards(content, single)

@@ -38,7 +38,7 @@ BATCH_BYTES = 8 * MIB
 #: Acks have a deadline and handlers have none. So a commit of this many events, which only a burst
 #: makes, holds handlers back for a moment.
 BURST = 50
-BURST_HOLD = 0.1
+BURST_HOLD = 0.3
 MAX_AT_DOOR = 1000
 
 

@@ -18,8 +18,9 @@ CHUNK = 1 << 16
 MAX_HEAD = 100 * 1024
 #: The bytes a second that an upload must average, however steady it is.
 SLOWEST_UPLOAD = 32 * 1024
-_REQUEST_LINE = re.compile(r"[\w-]+ [!-~]+", re.ASCII)
-_HEADER_LINE = re.compile(r"[\w!#$%&'*+.^`|~-]+: [ -~\t]*", re.ASCII)
+_HEAD = re.compile(
+    r"[\w-]+ [!-~]+ HTTP/1\.1\r\n(?:[\w!#$%&'*+.^`|~-]+: [ -~\t]*\r\n)*\r\n", re.ASCII
+)
 
 
 class BadHttp(Exception):
@@ -30,10 +31,11 @@ FAILURES = (BadHttp, trio.BrokenResourceError, trio.ClosedResourceError)
 
 
 def _head(method: str, target: str, headers: Iterable[tuple[str, str]]) -> bytes:
-    first, lines = f"{method} {target}", [f"{name}: {value}" for name, value in headers]
-    if not _REQUEST_LINE.fullmatch(first) or not all(map(_HEADER_LINE.fullmatch, lines)):
+    lines = [f"{method} {target} HTTP/1.1", *map(": ".join, headers), "\r\n"]
+    head = "\r\n".join(lines)
+    if head.count("\n") != len(lines) or not _HEAD.fullmatch(head):  # no value makes a line
         raise BadHttp
-    return "\r\n".join([f"{first} HTTP/1.1", *lines, "\r\n"]).encode()
+    return head.encode()
 
 
 class _Answer:
