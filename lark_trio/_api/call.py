@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from .._base.errors import ApiError, LarkError, NetworkError
+from .._base.errors import ApiError, LarkError, NetworkError, reworded
 from .._base.json import Object
 from .._base.stats import ApiCounters
 from .._base.tasks import open_nursery
@@ -95,12 +95,8 @@ class Call:
         with self._limited(), trio.move_on_after(self.retries.patience):
             return await gate.wait()
         last = gate.refusal
-        raise ApiError(
-            f"{self.what} waited too long for a rate limit: make fewer calls ({last})",
-            code=last.code,
-            msg=last.msg,
-            status=last.status,
-            log_id=last.log_id,
+        raise reworded(
+            last, f"{self.what} waited too long for a rate limit: make fewer calls ({last})"
         )
 
     async def _ask(self, authorization: str) -> Object:

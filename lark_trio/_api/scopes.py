@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .._base.errors import ApiError
+from .._base.errors import ApiError, reworded
 
 SCOPE_MISSING = 99991672
 _NO_PERMISSION = 230027
@@ -18,11 +18,5 @@ def needing(*scopes: str) -> Iterator[None]:
     except ApiError as error:
         if error.code not in (SCOPE_MISSING, _NO_PERMISSION) or error.scopes:
             raise
-        raise ApiError(
-            f"{error}; check that the app has {' and '.join(scopes)}",
-            code=error.code,
-            msg=error.msg,
-            status=error.status,
-            log_id=error.log_id,
-            scopes=scopes,
-        ) from None
+        advice = f"check that the app has {' and '.join(scopes)}"
+        raise reworded(error, f"{error}; {advice}", scopes) from None

@@ -67,6 +67,18 @@ class ApiError(LarkError):
         self.scopes = tuple(scopes)
 
 
+def reworded(error: ApiError, message: str, scopes: Iterable[str] = ()) -> ApiError:
+    """The same refusal of the platform's, in other words."""
+    return ApiError(
+        message,
+        code=error.code,
+        msg=error.msg,
+        status=error.status,
+        log_id=error.log_id,
+        scopes=scopes,
+    )
+
+
 class DoNotRetry(Exception):
     """Raise it in a handler, filter or middleware to end an event for good.
 
