@@ -17,10 +17,12 @@ from .._base.host import Host
 from .._base.settings import Limits, Settings, Timing, parse_credential, parse_domain, parse_headers
 from .._base.stats import Counters
 from .._base.status import Board
+from .._base.values import Values
 from .._bot.api import Api
 from .._bot.checks import check_async
 from .._bot.handling import Handlers
 from .._inbox.memory import MemoryInbox
+from .._inbox.memory_values import MemoryValues
 from .._inbox.urls import parse_inbox
 from .._net.proxy import parse_proxy
 from .._sources.link.options import LinkOptions
@@ -66,6 +68,7 @@ class Parts:
         self.host = host
         self.handlers = handlers
         self.counters = Counters()
+        self.values: Values = MemoryValues()
         self.transport = Transport(self.settings, host, self.counters.api)
         self.caller = Caller(self.transport, host)
         self.cache = Cache()
