@@ -13,7 +13,9 @@ from .._base.host import Host
 from .._base.json import Object, as_object, dump
 from .._base.settings import Settings
 from .._base.stats import ApiCounters
+from .._base.status import Board
 from .._base.tasks import open_nursery
+from .._base.values import Values
 from .._net.http import Download, Response
 from .._net.login import json_headers
 from . import answers
@@ -38,7 +40,11 @@ class Transport:
     A call carries the client's own token, unless it is given another `credential`.
     """
 
-    def __init__(self, settings: Settings, host: Host, counters: ApiCounters) -> None:
+    def __init__(
+        self, settings: Settings, host: Host, counters: ApiCounters, values: Values, board: Board
+    ) -> None:
+        self._values = values
+        self._board = board
         self._host = host
         self._counters = counters
         self._sessions: dict[trio.lowlevel.TrioToken, Session] = {}

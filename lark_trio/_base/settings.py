@@ -119,6 +119,7 @@ class Assertion:
 
 
 AssertionProvider = Callable[[str], Awaitable["str | Assertion"]]
+SecretProvider = Callable[[], Awaitable[str]]
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -127,6 +128,13 @@ class Settings:
 
     app_id: str
     app_secret: str
+    #: Stands in for `app_secret`, when that was given as a function.
+    secret_provider: SecretProvider | None = None
+    store_app: bool = False
+    verification_token: str = ""
+    encrypt_key: str = ""
+    #: Encrypts users' tokens in the store.
+    token_key: str = ""
     domain: str
     assertion: AssertionProvider | None
     headers: Mapping[str, str]
@@ -139,7 +147,7 @@ class Settings:
     timing: Timing
 
     def require_credentials(self) -> None:
-        if not self.app_id or not (self.app_secret or self.assertion):
+        if not self.app_id or not (self.app_secret or self.secret_provider or self.assertion):
             missing = "secret" if self.app_id else "id"
             raise LoginError(
                 f"the app {missing} is missing: copy it from the developer console (Credentials & "

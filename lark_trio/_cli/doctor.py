@@ -13,8 +13,10 @@ from .._base.errors import ConfigError, LarkError, LoginError, NetworkError, Wro
 from .._base.host import Host
 from .._base.settings import Settings
 from .._base.stats import ApiCounters
+from .._base.status import Board
 from .._client.client import Client
 from .._client.parts import parts_of
+from .._inbox.memory_values import MemoryValues
 from .._net.dial import Dialer, close, resolve
 from .._sources.link.discovery import discover
 from .._sources.link.options import LinkOptions
@@ -31,7 +33,7 @@ class _Checks:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._dialer = Dialer(settings)
-        self.transport = Transport(settings, Host(), ApiCounters())
+        self.transport = Transport(settings, Host(), ApiCounters(), MemoryValues(), Board())
         url = urlsplit(settings.domain)
         self._secure = url.scheme == "https"
         self._host, self._port = url.hostname or "", url.port or (443 if self._secure else 80)

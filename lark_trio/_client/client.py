@@ -11,7 +11,7 @@ import trio
 
 from .._base.env import read_credentials
 from .._base.host import Host
-from .._base.settings import AssertionProvider, Limits, Settings, Timing
+from .._base.settings import AssertionProvider, Limits, SecretProvider, Settings, Timing
 from .._base.stats import Stats
 from .._base.status import Changes, State, Status, wait_for
 from .._bot.handling import Handlers
@@ -31,7 +31,7 @@ class BaseClient(Registry, HasParts):
     def __init__(
         self,
         app_id: str,
-        app_secret: str | None = None,
+        app_secret: str | SecretProvider | None = None,
         *,
         domain: str = "feishu",
         inbox: str | None = None,
@@ -42,20 +42,35 @@ class BaseClient(Registry, HasParts):
         ssl_context: ssl.SSLContext | None = None,
         headers: Mapping[str, str] | None = None,
         assertion: AssertionProvider | None = None,
+        verification_token: str | None = None,
+        encrypt_key: str | None = None,
+        store_app: bool = False,
+        token_key: str | None = None,
     ) -> None:
         """Check the settings, and touch neither the network nor any loop.
 
+        :param app_secret: The secret, or ``async def provider()``, which is asked again whenever
+            the platform refuses its last answer.
         :param domain: ``"feishu"``, ``"lark"`` or a URL.
         :param inbox: ``"sqlite:///bot.db"`` or ``"redis://host:6379/0"``; memory by default.
         :param proxy: An HTTP or SOCKS proxy's URL, for every request and the socket.
         :param trust_env: Whether ``HTTPS_PROXY``, ``NO_PROXY`` and the like count.
         :param headers: Added to every request and to the handshake.
         :param assertion: ``async def provider(audience)``, to log in with no secret.
+        :param verification_token: From the console, for webhooks.
+        :param encrypt_key: From the console, for webhooks.
+        :param store_app: Whether the app comes from the store, and so serves many tenants.
+        :param token_key: The key that users' tokens are encrypted with in the inbox.
         """
         super().__init__(root := Scope())
         settings = Settings(
             app_id=app_id,
-            app_secret="" if app_secret is None else app_secret,
+            app_secret="" if app_secret is None or callable(app_secret) else app_secret,
+            secret_provider=app_secret if callable(app_secret) else None,
+            store_app=store_app,
+            verification_token=verification_token or "",
+            encrypt_key=encrypt_key or "",
+            token_key=token_key or "",
             domain=domain,
             assertion=assertion,
             headers=headers or {},

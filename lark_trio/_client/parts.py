@@ -47,8 +47,13 @@ def checked(typed: Settings) -> Settings:
         parse_proxy(typed.proxy)
     if typed.assertion is not None:
         check_async(typed.assertion, "audience")
+    if typed.secret_provider is not None:
+        check_async(typed.secret_provider)
     return dataclasses.replace(
         typed,
+        verification_token=parse_credential("verification_token", typed.verification_token),
+        encrypt_key=parse_credential("encrypt_key", typed.encrypt_key),
+        token_key=parse_credential("token_key", typed.token_key),
         app_id=parse_credential("app_id", typed.app_id),
         app_secret=parse_credential("app_secret", typed.app_secret),
         domain=parse_domain(typed.domain),
@@ -69,11 +74,11 @@ class Parts:
         self.handlers = handlers
         self.counters = Counters()
         self.values: Values = MemoryValues()
-        self.transport = Transport(self.settings, host, self.counters.api)
+        self.board = Board()
+        self.transport = Transport(self.settings, host, self.counters.api, self.values, self.board)
         self.caller = Caller(self.transport, host)
         self.cache = Cache()
         self.api = Api(self.caller, self.cache)
-        self.board = Board()
         self.memory = MemoryInbox(settings.limits.dedupe_ids, settings.timing.dedupe_window)
         #: The `serve` that is under way.
         self.serving: Serving | None = None

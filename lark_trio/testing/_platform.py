@@ -23,6 +23,7 @@ from .._client.parts import parts_of
 from .._net.server import Request, serve_connection
 from .._wire.endpoint import DISCOVERY_PATH
 from .._wire.envelope import CALLBACKS
+from ._accounts import AccountControls
 from ._chat import Chat
 from ._gateway import Delivery, Gateway, Link, refusal_headers
 from ._http import Fault, Service
@@ -35,7 +36,7 @@ T = TypeVar("T")
 C = TypeVar("C")
 
 
-class Platform:
+class Platform(AccountControls):
     """Discovery, the gateway and the HTTP API on loopback ports.
 
     Enter it with ``async with``, under Trio or asyncio. With a server's `ssl_context` it speaks
@@ -96,6 +97,7 @@ class Platform:
                 domain=self.domain,
                 app_id=self.app_id,
                 app_secret=self.app_secret,
+                secret_provider=None,
                 assertion=None,
                 proxy=None,
                 trust_env=False,
@@ -238,9 +240,6 @@ class Platform:
         reply = None if code is None else json_reply(body, status, {"x-tt-logid": "log_fault"})
         others = [fault for fault in self._service.faults if fault.path != path]
         self._service.faults = [*others, Fault(path, times, reply, after)]
-
-    def expire_tokens(self) -> None:
-        self._service.tokens.clear()
 
     # Inside
 
