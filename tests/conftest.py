@@ -1,3 +1,4 @@
+import functools
 import os
 import shutil
 import ssl
@@ -7,6 +8,8 @@ import pytest
 import trio.testing
 import trustme
 from support import RedisServer
+
+from lark_trio.testing import Platform
 
 ROOT = Path(__file__).parent.parent
 
@@ -24,6 +27,14 @@ def isolated(monkeypatch, tmp_path):
 @pytest.fixture
 def platform(lark_platform):
     return lark_platform
+
+
+@pytest.fixture(params=["link", "webhook"])
+def source(request, monkeypatch):
+    """What `platform.serve` feeds a client by."""
+    serve = functools.partialmethod(Platform.serve, webhook=request.param == "webhook")
+    monkeypatch.setattr(Platform, "serve", serve)
+    return request.param
 
 
 @pytest.fixture

@@ -24,6 +24,7 @@ CLICK = "card.action.trigger"
 CLI = (sys.executable, "-m", "lark_trio")
 
 every_inbox = pytest.mark.parametrize("inbox", ["memory", "sqlite", "redis"], indirect=True)
+both_sources = pytest.mark.usefixtures("source")
 durable_inboxes = pytest.mark.parametrize("inbox", ["sqlite", "redis"], indirect=True)
 
 

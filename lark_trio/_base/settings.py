@@ -45,6 +45,8 @@ class Limits:
     dedupe_ids: int = 100_000
     #: One event's payload, whole or joined from fragments.
     message_bytes: int = 32 * MIB
+    #: One webhook request's body, which is read before anyone knows who sent it.
+    webhook_bytes: int = MIB
     #: Fragments of one event.
     fragments: int = 10_000
     #: Failed runs before a durable inbox sets an event aside.
@@ -82,7 +84,7 @@ class Timing:
     reconnect_count: int | None = None
     #: An incomplete event is forgotten this long after its last new fragment.
     fragment_timeout: float = 10
-    #: How long a finished event's id is remembered.
+    #: How long a finished event's id is remembered. With an encrypt key, 16 hours at least.
     dedupe_window: float = 8 * 3600
     #: One HTTP request; for a file, each stretch without progress.
     request_timeout: float = 30

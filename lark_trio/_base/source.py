@@ -23,3 +23,19 @@ class Reply(Protocol):
 
 #: Where a source puts each payload. It never waits, and never raises.
 Sink = Callable[[bytes, Reply], None]
+
+
+class Source(Protocol):
+    """Brings payloads to a `Sink`, for one `serve`, and keeps the status up to date."""
+
+    async def run(self, on_open: Callable[[], None]) -> None:
+        """Until `close` or a fatal `LarkError`. Even when cancelled, it sends its last answers."""
+
+    def halt(self) -> None:
+        """The client is stopping. End if not open, and else stay for the answers to come."""
+
+    def close(self) -> None:
+        """Every answer has been given."""
+
+    def reconnect(self) -> None:
+        """Replace the connection, if there is such a thing."""

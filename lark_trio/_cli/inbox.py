@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 import trio
 
 from .._base.errors import ConfigError, InboxError
-from .._base.json import load_object
+from .._base.json import Object, as_object, load_object
 from .._base.settings import Timing
 from .._inbox.store import Record
 from .._inbox.urls import MEMORY, parse_inbox, store_for
@@ -17,6 +17,15 @@ from .terminal import json_line, printable
 
 def _when(record: Record) -> str:
     return datetime.fromtimestamp(record.changed, timezone.utc).isoformat(timespec="seconds")
+
+
+def _payload(record: Record) -> Object | None:
+    """Less the verification token, which an event from the long connection can hold."""
+    whole = load_object(record.payload)
+    for holder in (whole or {}, as_object((whole or {}).get("header"))):
+        if holder.get("token"):
+            holder["token"] = ""
+    return whole
 
 
 def _choose(dead: list[Record], args: argparse.Namespace) -> list[Record]:
@@ -47,7 +56,7 @@ async def _inbox(args: argparse.Namespace) -> None:
             elif args.action == "show":
                 shown = {name: getattr(record, name) for name in ("key", "app", "type", "failures")}
                 shown |= {"died": _when(record), "error": record.error}
-                print(json_line(shown | {"payload": load_object(record.payload)}))
+                print(json_line(shown | {"payload": _payload(record)}))
             else:
                 await (store.revive if args.action == "retry" else store.purge)(record)
     if args.action in ("retry", "purge"):

@@ -40,6 +40,9 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--inbox", metavar="URL", help=f"default: the client's own, or else {DEFAULT_INBOX}"
     )
+    run.add_argument(
+        "--webhook", metavar="HOST:PORT", help="take events by HTTP, with no long connection"
+    )
     run.add_argument("--health", metavar="HOST:PORT", help="serve /livez, /readyz and /metrics")
 
     inbox = command("inbox", "look at, retry or purge dead events", "warning")

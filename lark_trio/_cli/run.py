@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from .._base.errors import ConfigError
 from .._base.host import Host
 from .._base.tasks import open_nursery
+from .._client import sources
 from .._client.client import BaseClient
 from .._client.parts import parts_of
 from .._inbox.urls import parse_inbox
@@ -15,14 +16,18 @@ from .bots import load, run_with, serve_all, stop_on_signal
 from .terminal import DEFAULT_INBOX
 
 
-async def _run(clients: Sequence[BaseClient], health: str | None, host: Host) -> int:
+async def _run(clients: Sequence[BaseClient], args: argparse.Namespace, host: Host) -> int:
     status = 130
     async with open_nursery() as nursery:
         await nursery.start(stop_on_signal, clients, nursery.cancel_scope, host)
-        if health is not None:
+        if args.health is not None:
             from .health import serve_health
 
-            await nursery.start(serve_health, health, clients)
+            await nursery.start(serve_health, args.health, clients)
+        if args.webhook is not None:
+            from .webhook import serve_webhooks
+
+            await nursery.start(serve_webhooks, args.webhook, clients)
         status = 0 if await serve_all(clients, host) else 1
         nursery.cancel_scope.cancel()
     return status
@@ -35,10 +40,13 @@ def main(args: argparse.Namespace) -> int:
     for client in clients:
         parts = parts_of(client)
         parts.use_inbox(chosen or parts.settings.inbox or DEFAULT_INBOX)
+        if args.webhook is not None:
+            sources.check_webhook(parts.settings)
+            parts.source = sources.webhook
         if client.app_id and client.app_id in seen:
             raise ConfigError(
                 f"two of these clients are the app {client.app_id}, and each would get only some "
                 "of its events: put all of its handlers on one client"
             )
         seen.add(client.app_id)
-    return run_with(clients, lambda host: _run(clients, args.health, host))
+    return run_with(clients, lambda host: _run(clients, args, host))

@@ -17,6 +17,7 @@ from .._base.status import Changes, State, Status, wait_for
 from .._bot.handling import Handlers
 from .._bot.router import Registry
 from .._bot.routes import Scope
+from .asgi import WebhookApp
 from .parts import HasParts, Parts
 from .serving import Lifespan
 
@@ -127,6 +128,14 @@ class BaseClient(Registry, HasParts):
         Before the first `serve`, it makes that one return at once. Between two, it does nothing.
         """
         self._parts.stop()
+
+    def asgi(self) -> WebhookApp:
+        """An ASGI app that takes this client's events as webhooks, with no long connection.
+
+        The client serves for the app's lifespan. Where the app is mounted and gets no lifespan
+        events, use its ``lifespan``.
+        """
+        return WebhookApp(self)
 
     def _lifespans(self) -> list[Lifespan]:
         scopes = dict.fromkeys(self._scope.walk())  # a router may be included in two places

@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 import ssl
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -26,6 +27,8 @@ from .._inbox.memory_values import MemoryValues
 from .._inbox.urls import parse_inbox
 from .._net.proxy import parse_proxy
 from .._sources.link.options import LinkOptions
+from .._wire.webhook import REMEMBER
+from . import sources
 from .serving import Lifespan, Serving
 
 #: True while a command imports a bot's module, which must not connect by itself.
@@ -49,10 +52,14 @@ def checked(typed: Settings) -> Settings:
         check_async(typed.assertion, "audience")
     if typed.secret_provider is not None:
         check_async(typed.secret_provider)
+    timing, encrypt_key = typed.timing, parse_credential("encrypt_key", typed.encrypt_key)
+    if encrypt_key:  # or a captured request would outlive its id
+        timing = dataclasses.replace(timing, dedupe_window=max(timing.dedupe_window, REMEMBER))
     return dataclasses.replace(
         typed,
+        timing=timing,
         verification_token=parse_credential("verification_token", typed.verification_token),
-        encrypt_key=parse_credential("encrypt_key", typed.encrypt_key),
+        encrypt_key=encrypt_key,
         token_key=parse_credential("token_key", typed.token_key),
         app_id=parse_credential("app_id", typed.app_id),
         app_secret=parse_credential("app_secret", typed.app_secret),
@@ -68,7 +75,9 @@ class Parts:
     def __init__(
         self, settings: Settings, host: Host, handlers: Handlers, link: LinkOptions | None = None
     ) -> None:
-        self.settings = checked(settings)
+        self.settings = settings = checked(settings)
+        #: For the next `serve`.
+        self.source: sources.MakeSource = sources.link
         self.link = link or LinkOptions()
         self.host = host
         self.handlers = handlers
@@ -89,6 +98,15 @@ class Parts:
     def use_inbox(self, url: str) -> None:
         """From the next `serve` on."""
         self.settings = dataclasses.replace(self.settings, inbox=parse_inbox(url))
+
+    @contextmanager
+    def fed_by(self, source: sources.MakeSource) -> Iterator[None]:
+        """The source of each `serve` that begins inside the block."""
+        before, self.source = self.source, source
+        try:
+            yield
+        finally:
+            self.source = before
 
     def redirect(self, **settings: Any) -> None:
         """Become a client of another app or platform, with nothing cached from the last."""

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import trio
 
 from .._base.errors import LarkError
+from .._base.source import Source
 from .._base.status import State
 from .._base.tasks import Uninterrupted, bare_errors, open_nursery
 from .._engine.run import Engine
 from .._inbox.durable import DurableInbox
 from .._inbox.urls import MEMORY, store_for
-from .._sources.link.reconnect import Link
 
 if TYPE_CHECKING:
     from .parts import Parts
@@ -31,14 +31,15 @@ class Serving:
     def __init__(self, parts: Parts, lifespans: Sequence[Lifespan]) -> None:
         self._parts = parts
         self._settings = parts.settings
+        self._make_source = parts.source
         self._lifespans = lifespans
         self._grace = parts.settings.timing.grace_period
         self._token: trio.lowlevel.TrioToken | None = None
         self._stop_asked = False
         self._stopped = trio.Event()
-        #: Cancelled by a stop that comes before the link exists.
+        #: Cancelled by a stop that comes before the source exists.
         self._scope = trio.CancelScope()
-        self._link: Link | None = None
+        self.source: Source | None = None
         self._fatal: LarkError | None = None
 
     def stop(self, grace: float | None = None) -> None:
@@ -49,8 +50,8 @@ class Serving:
 
     def reconnect(self) -> None:
         """From any thread."""
-        if self._link is not None:
-            self._soon(self._link.reconnect)
+        if self.source is not None:
+            self._soon(self.source.reconnect)
 
     def _soon(self, fn: Callable[[], object]) -> None:
         if self._token is not None:
@@ -59,10 +60,10 @@ class Serving:
 
     def _stop(self) -> None:
         self._stopped.set()
-        if self._link is None:
+        if self.source is None:
             self._scope.cancel()
         else:
-            self._link.halt()
+            self.source.halt()
 
     async def serve(self, on_connected: Callable[[], None]) -> None:
         parts = self._parts
@@ -80,7 +81,7 @@ class Serving:
                         await parts.host.call(self._within_lifespans, on_connected)
                     else:
                         await self._with_inboxes(on_connected)
-                if self._scope.cancelled_caught and self._link is not None:
+                if self._scope.cancelled_caught and self.source is not None:
                     log.warning("cancelled a lifespan hook: end its tasks after its `yield`")
             if self._fatal is not None:
                 raise self._fatal
@@ -131,9 +132,7 @@ class Serving:
                 board=parts.board,
                 counters=parts.counters,
             )
-            link = Link(
-                self._settings, parts.link, parts.host, parts.board, parts.counters, engine.receive
-            )
+            source = self._make_source(parts, engine.receive)
 
             def connected() -> None:
                 engine.logged_in()
@@ -142,19 +141,19 @@ class Serving:
             try:
                 await engine.start()
                 await trio.lowlevel.checkpoint()
-                self._link = link
-                Uninterrupted(nursery).start_soon(self._keep_connected, link, connected)
+                self.source = source
+                Uninterrupted(nursery).start_soon(self._run_source, source, connected)
                 await self._stopped.wait()
                 parts.board.change(State.STOPPING, self._fatal)
                 await engine.drain(self._grace)
             finally:
                 engine.abandon()
-                link.close()
+                source.close()
                 parts.board.change(State.STOPPING)
 
-    async def _keep_connected(self, link: Link, on_connected: Callable[[], None]) -> None:
+    async def _run_source(self, source: Source, on_connected: Callable[[], None]) -> None:
         try:
-            await link.run(on_connected)
+            await source.run(on_connected)
         except LarkError as error:
             self._fatal = error  # raised once the accepted events have had their grace
             self._stopped.set()

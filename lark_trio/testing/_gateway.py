@@ -7,7 +7,7 @@ import json
 import random
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -37,7 +37,7 @@ class Ack:
     #: From the last fragment to this ack.
     seconds: float
     headers: dict[str, str]
-    #: The frame as the client sent it.
+    #: The frame as the client sent it, or the body of a webhook's answer.
     frame: bytes = field(repr=False)
 
 
@@ -194,6 +194,9 @@ class Delivery:
 
     async def _send(self, fragments: int) -> Delivery:
         gateway, name = self._gateway, self._world.new_id("msg")
+        if post := gateway.webhooks.get(self._app_id):
+            await post(self)
+            return self
         links = await self._world.until(
             lambda: gateway.live(self._app_id), TIMEOUT, f"no client of {self._app_id} connected"
         )
@@ -224,6 +227,8 @@ class Gateway:
         self.links: deque[Link] = deque(maxlen=KEPT)
         self.unacked: dict[str, Delivery] = {}
         self.refusals: deque[dict[str, str]] = deque()
+        #: By app: what posts its events, which then go to no link.
+        self.webhooks: dict[str, Callable[[Delivery], Awaitable[None]]] = {}
         self._by_app: dict[str, list[Link]] = {}
         self._tickets: dict[str, str] = {}
 

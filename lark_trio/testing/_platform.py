@@ -18,6 +18,7 @@ import trio
 from .._base.json import Object
 from .._base.settings import MIB
 from .._base.tasks import open_nursery
+from .._client.asgi import running
 from .._client.client import BaseClient, Client
 from .._client.parts import parts_of
 from .._net.server import Request, serve_connection
@@ -30,13 +31,14 @@ from ._http import Fault, Service
 from ._rooms import Room, State
 from ._routes import Handler
 from ._rules import json_reply
+from ._webhook_controls import WebhookControls
 from ._world import TIMEOUT, World, keep, on_trio
 
 T = TypeVar("T")
 C = TypeVar("C")
 
 
-class Platform(AccountControls):
+class Platform(AccountControls, WebhookControls):
     """Discovery, the gateway and the HTTP API on loopback ports.
 
     Enter it with ``async with``, under Trio or asyncio. With a server's `ssl_context` it speaks
@@ -108,21 +110,21 @@ class Platform(AccountControls):
         return client
 
     @asynccontextmanager
-    async def serve(self, client: Any, *, inbox: str | None = None) -> AsyncIterator[Any]:
-        """`attach` a client, and have it connected inside the block and stopped after it."""
+    async def serve(
+        self, client: Any, *, inbox: str | None = None, webhook: bool = False
+    ) -> AsyncIterator[Any]:
+        """`attach` a client, and have it connected inside the block and stopped after it.
+
+        With `webhook`, its events come by HTTP, sealed with its own verification token and encrypt
+        key. A client that has neither is given both.
+        """
         if isinstance(client, Client) != trio.lowlevel.in_trio_run():
             raise TypeError("serve a lark_trio.Client from Trio, and an aio.Client from asyncio")
         self.attach(client, inbox=inbox)
-        if not isinstance(client, Client):
-            async with client:
+        async with self._serve_webhook(client) if webhook else running(client):
+            if not webhook:
                 await self._has_link(client.app_id)
-                yield client
-            return
-        async with open_nursery() as nursery:
-            await nursery.start(client.serve)
-            await self._has_link(client.app_id)
             yield client
-            client.stop()
 
     # Events
 
@@ -138,7 +140,7 @@ class Platform(AccountControls):
         card_frame: bool = False,
         app_id: str | None = None,
     ) -> Delivery:
-        """Send an event to one of the app's links, its fragments in random order."""
+        """Send an event to the app's webhook, or to one of its links in shuffled fragments."""
         kind = "card" if card_frame else "event"
         delivery = self._delivery(app_id, event_type, data or {}, event_id, schema, kind)
         return await delivery._send(fragments)
@@ -295,6 +297,7 @@ class Platform(AccountControls):
         async def listen() -> None:
             with scope:
                 async with open_nursery() as nursery:
+                    self._nursery = nursery
                     self.domain = await self._listen(nursery, "http", answer)
                     self._service.gateway_base = await self._listen(
                         nursery, "ws", self._gateway.serve_connection

@@ -1,0 +1,45 @@
+"""The sources that a client can have, each made from its parts for one `serve`."""
+
+from __future__ import annotations
+
+import importlib.util
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from .._base.errors import ConfigError
+from .._base.settings import Settings
+from .._base.source import Sink, Source
+from .._inbox.urls import MEMORY
+from .._sources.link.reconnect import Link
+from .._sources.webhook.replays import Replays
+from .._sources.webhook.source import Webhook
+
+if TYPE_CHECKING:
+    from .parts import Parts
+
+MakeSource = Callable[["Parts", Sink], Source]
+
+
+def link(parts: Parts, sink: Sink) -> Source:
+    return Link(parts.settings, parts.link, parts.host, parts.board, parts.counters, sink)
+
+
+def webhook(parts: Parts, sink: Sink) -> Source:
+    """`sink` gets only payloads that are verified, decrypted and no replay."""
+    settings = parts.settings
+    # A store app can log in only once an event has brought its ticket.
+    log_in = None if settings.store_app else parts.transport.token
+    replays = Replays(parts.values, durable=settings.inbox not in (None, MEMORY))
+    return Webhook(settings, log_in, replays, parts.board, parts.counters, sink)
+
+
+def check_webhook(settings: Settings) -> None:
+    if not (settings.verification_token or settings.encrypt_key):
+        raise ConfigError(
+            f"anyone could post events to {settings.app_id or 'this bot'}: copy the encrypt key or "
+            "the verification token from the developer console (Events & Callbacks) into "
+            "Client(encrypt_key=, verification_token=), or set LARK_ENCRYPT_KEY or "
+            "LARK_VERIFICATION_TOKEN"
+        )
+    if settings.encrypt_key and importlib.util.find_spec("cryptography") is None:
+        raise ConfigError("an encrypt key needs cryptography: pip install 'lark-trio[webhook]'")

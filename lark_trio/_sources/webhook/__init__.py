@@ -1,0 +1,1 @@
+"""Webhooks: requests from any ASGI server, checked and handed to the engine."""
