@@ -78,6 +78,7 @@ class WebhookApp:
                 yield
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        """The ASGI entry point."""
         if scope["type"] == "lifespan":
             await self._follow_lifespan(receive, send)
         elif scope["type"] != "http":

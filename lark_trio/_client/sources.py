@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from .._base.errors import ConfigError
 from .._base.settings import Settings
 from .._base.source import Sink, Source
-from .._inbox.urls import MEMORY
+from .._inbox.memory_values import MemoryValues
 from .._sources.link.reconnect import Link
 from .._sources.webhook.replays import Replays
 from .._sources.webhook.source import Webhook
@@ -29,7 +29,7 @@ def webhook(parts: Parts, sink: Sink) -> Source:
     settings = parts.settings
     # A store app can log in only once an event has brought its ticket.
     log_in = None if settings.store_app else parts.transport.token
-    replays = Replays(parts.values, durable=settings.inbox not in (None, MEMORY))
+    replays = Replays(parts.values, durable=not isinstance(parts.values, MemoryValues))
     return Webhook(settings, log_in, replays, parts.board, parts.counters, sink)
 
 

@@ -49,52 +49,45 @@ class Verified:
     sent: float = 0
 
 
-def sign(headers: Mapping[str, str], secret: str, body: bytes, algorithm: str = "sha256") -> str:
-    """With the encrypt key, or for the old card callback with the token and ``sha1``."""
-    prefix = headers.get(TIMESTAMP, "") + headers.get(NONCE, "") + secret
-    return hashlib.new(algorithm, prefix.encode() + body).hexdigest()
+def sign(headers: Mapping[str, str], key: str, body: bytes) -> str:
+    prefix = headers.get(TIMESTAMP, "") + headers.get(NONCE, "") + key
+    return hashlib.sha256(prefix.encode() + body).hexdigest()
 
 
-def verify(headers: Mapping[str, str], body: bytes, token: str, key: str) -> Challenge | Verified:
+def verify(
+    headers: Mapping[str, str], body: bytes, *, app_id: str, token: str, key: str
+) -> Challenge | Verified:
     """Raises `Refused` unless the request proves that it knows the app's `key`, or else `token`."""
-    signature = headers.get(SIGNATURE, "")
-    by_key = bool(key) and _same(signature, sign(headers, key, body))
-    by_token = bool(token) and _same(signature, sign(headers, token, body, "sha1"))
+    signature = headers.get(SIGNATURE, "") if key else ""
+    is_signed = bool(key) and _same(signature, sign(headers, key, body))
     if not key:
         payload, whole = body, load_object(body) or {}
-        refusal = "it lacks the verification token: compare verification_token with the console's"
-        if "encrypt" in whole:
-            raise Refused("it is encrypted: set encrypt_key to the console's")
-    else:
-        refusal = "it is not encrypted and signed with encrypt_key: compare that with the console's"
-        if not (by_key or by_token or len(body) <= MAX_CHALLENGE):
-            raise Refused(refusal)
+    elif is_signed or len(body) <= MAX_CHALLENGE:
         payload, whole = _decrypt(body, key)
-
-    if is_old_card(whole):  # its `token` is for updating the card, and proves nothing
-        if not (by_key or by_token):
-            raise Refused(refusal)
-        return Verified(payload, True, signature if key else "", _sent(headers, whole))
+    else:
+        payload, whole = b"", {}
 
     is_challenge = whole.get("type") == "url_verification"
-    if not whole or (key and not (by_key or is_challenge)):
-        raise Refused(refusal)
-    claimed = as_object(whole.get("header", whole)).get("token")
-    if token and not (by_key and claimed is None) and not _same(as_text(claimed), token):
-        raise Refused("its verification token is wrong or missing: compare ours with the console's")
+    if key and not (whole and (is_signed or is_challenge)):
+        raise Refused("it is not encrypted and signed with encrypt_key: compare with the console's")
+    if "encrypt" in whole:
+        raise Refused("it is encrypted: set encrypt_key to the console's")
+    if "action" in whole:
+        raise Refused("it is the old card callback: subscribe to card.action.trigger in its place")
+    header = as_object(whole.get("header"))
+    claimed = (header or whole).get("token")
+    if token and not (is_signed and claimed is None) and not _same(as_text(claimed), token):
+        raise Refused("it lacks verification_token: compare that with the console's")
     if is_challenge:
         return Challenge(as_text(whole.get("challenge")))
+    if header.get("app_id") not in (None, "", app_id):
+        raise Refused("it is another app's event: give each app the path of its own bot")
     return Verified(
         with_token(payload, as_text(claimed), b'""') if claimed else payload,
-        as_text(as_object(whole.get("header")).get("event_type")) in CALLBACKS,
-        signature if key else "",
+        as_text(header.get("event_type")) in CALLBACKS,
+        signature,
         _sent(headers, whole),
     )
-
-
-def is_old_card(whole: Object) -> bool:
-    """``card.action.trigger_v1`` has no envelope."""
-    return "action" in whole and not whole.keys() & {"header", "event"}
 
 
 def with_token(payload: bytes, old: str, new: bytes) -> bytes:

@@ -194,8 +194,8 @@ class Delivery:
 
     async def _send(self, fragments: int) -> Delivery:
         gateway, name = self._gateway, self._world.new_id("msg")
-        if post := gateway.webhooks.get(self._app_id):
-            await post(self)
+        if posts := gateway.webhooks.get(self._app_id):
+            await random.choice(posts)(self)
             return self
         links = await self._world.until(
             lambda: gateway.live(self._app_id), TIMEOUT, f"no client of {self._app_id} connected"
@@ -227,8 +227,8 @@ class Gateway:
         self.links: deque[Link] = deque(maxlen=KEPT)
         self.unacked: dict[str, Delivery] = {}
         self.refusals: deque[dict[str, str]] = deque()
-        #: By app: what posts its events, which then go to no link.
-        self.webhooks: dict[str, Callable[[Delivery], Awaitable[None]]] = {}
+        #: By app: what posts its events, one for each replica. They then go to no link.
+        self.webhooks: dict[str, list[Callable[[Delivery], Awaitable[None]]]] = {}
         self._by_app: dict[str, list[Link]] = {}
         self._tickets: dict[str, str] = {}
 

@@ -40,6 +40,8 @@ class Endpoint:
     is_watched: bool = False
 
     def __post_init__(self) -> None:
+        #: Events wait for this, as a starting client may ask for one before it can take it.
+        self.saved = trio.Event()
         self._turn = trio.StrictFIFOLock()
         self._taken = trio.Event()
         self._run = trio.lowlevel.current_trio_token()
@@ -59,13 +61,14 @@ class Endpoint:
         if (ack.code, ack.result) != (200, {"challenge": text}):
             got = f"{ack.code} {ack.frame[:200]!r}" if ack.code else "no answer"
             raise ConnectionError(f"{self.url} failed the challenge: it gave {got}")
+        self.saved.set()
 
     async def send(self, delivery: Delivery) -> None:
         """Requests have no order, as a link has. So each waits until the last has been taken."""
         event = parse(delivery.payload, delivery._kind == "card")
-        headers, body = self._seal(delivery.payload)
 
         async def post(taken: trio.Event) -> None:
+            headers, body = self._seal(delivery.payload)
             ack = await self._post(headers, body, trio.Event() if self.is_watched else taken)
             if ack.result == {} and not (event and event.is_callback):
                 ack = Ack(ack.code, None, ack.seconds, ack.headers, ack.frame)
@@ -75,17 +78,13 @@ class Endpoint:
             self.world.changed()
 
         async with self._turn:
+            await self.saved.wait()
             self._taken = trio.Event()
             self.nursery.start_soon(post, self._taken)
             await self._taken.wait()
 
     def _seal(self, payload: bytes) -> tuple[dict[str, str], bytes]:
         headers = {webhook.TIMESTAMP: str(int(time.time())), webhook.NONCE: secrets.token_hex(8)}
-        if webhook.is_old_card(load_object(payload) or {}) and self.token:
-            body = self._encrypt(payload)
-            return headers | {
-                webhook.SIGNATURE: webhook.sign(headers, self.token, body, "sha1")
-            }, body
         body = self._encrypt(webhook.with_token(payload, "", json.dumps(self.token).encode()))
         if not self.key:
             return {}, body
@@ -107,7 +106,9 @@ class Endpoint:
         headers = headers | {"host": url.netloc, "content-length": str(len(body))}
         headers |= {"content-type": "application/json; charset=utf-8", "connection": "close"}
         target = (url.path or "/") + (f"?{url.query}" if url.query else "")
-        head = h11.Request(method="POST", target=target, headers=[*headers.items()])
+        # lark-oapi finds a header only under the name as the platform's documentation spells it.
+        titled = [(name.title(), value) for name, value in headers.items()]
+        head = h11.Request(method="POST", target=target, headers=titled)
         with trio.move_on_after(TIMEOUT), suppress(*_BROKEN):
             async with await trio.open_tcp_stream(url.hostname or "", url.port or 80) as stream:
                 await stream.send_all(http.send(head) + http.send(h11.Data(body)))

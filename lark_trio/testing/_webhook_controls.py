@@ -41,7 +41,7 @@ class WebhookControls:
             raise ValueError("give the server's whole URL, such as http://127.0.0.1:8000/")
         endpoint = Endpoint(self._world, self._nursery, url, verification_token, encrypt_key)
         await endpoint.challenge()
-        self._gateway.webhooks[app_id or self.app_id] = endpoint.send
+        self._gateway.webhooks[app_id or self.app_id] = [endpoint.send]
 
     @asynccontextmanager
     async def _serve_webhook(self, client: Any) -> AsyncIterator[None]:
@@ -51,19 +51,20 @@ class WebhookControls:
                 verification_token=secrets.token_hex(16), encrypt_key=secrets.token_hex(16)
             )
         sources.check_webhook(parts.settings)
-        server = trio.CancelScope()
+        server, posts = trio.CancelScope(), self._gateway.webhooks.setdefault(client.app_id, [])
+        endpoint = await host.engine(self._nursery.start, self._listen_for, client, server)
+        assert isinstance(endpoint, Endpoint)
 
         async def close() -> None:
+            posts.remove(endpoint.send)
+            endpoint.saved.set()
             server.cancel()
-            self._gateway.webhooks.pop(client.app_id, None)
 
+        posts.append(endpoint.send)
         try:
-            endpoint = await host.engine(self._nursery.start, self._listen_for, client, server)
-            assert isinstance(endpoint, Endpoint)
             with parts.fed_by(endpoint.source):
                 async with running(client):
                     await host.engine(endpoint.challenge)
-                    self._gateway.webhooks[client.app_id] = endpoint.send
                     yield
         finally:
             await host.engine(close)

@@ -14,6 +14,7 @@ from ..._wire.webhook import CALLBACK_SPAN, EVENT_SPAN, Refused, Verified
 
 class Replays:
     def __init__(self, values: Values, durable: bool) -> None:
+        """`durable` is whether `values` outlive the process."""
         self._values = values
         #: What came before this may have been noted by a process whose memory is gone.
         self._known_since = 0 if durable else time.time()

@@ -144,9 +144,16 @@ class Webhook:
         exchange.respond(answer)
 
     async def _verify(self, exchange: Exchange) -> Challenge | Verified:
-        secrets = self._settings.verification_token, self._settings.encrypt_key
-        check = functools.partial(verify, exchange.headers, exchange.body, *secrets)
+        settings = self._settings
+        check = functools.partial(
+            verify,
+            exchange.headers,
+            exchange.body,
+            app_id=settings.app_id,
+            token=settings.verification_token,
+            key=settings.encrypt_key,
+        )
         if len(exchange.body) <= SMALL_BODY:
             return check()
-        with trio.fail_at(exchange.arrived + self._settings.timing.ack_deadline):
+        with trio.fail_at(exchange.arrived + settings.timing.ack_deadline):
             return await trio.to_thread.run_sync(check, limiter=self._checking)
