@@ -25,6 +25,7 @@ CLI = (sys.executable, "-m", "lark_trio")
 
 every_inbox = pytest.mark.parametrize("inbox", ["memory", "sqlite", "redis"], indirect=True)
 both_sources = pytest.mark.usefixtures("source")
+link_only = pytest.mark.parametrize("source", ["link"], indirect=True)
 durable_inboxes = pytest.mark.parametrize("inbox", ["sqlite", "redis"], indirect=True)
 
 

@@ -4,7 +4,7 @@ import copy
 from datetime import date, datetime, time
 
 import pytest
-from support import CLICK, on_both, recorder
+from support import CLICK, both_sources, on_both, recorder
 from test_docs import run
 
 from lark_trio import Image, cards, filters
@@ -145,6 +145,7 @@ def test_bad_input_is_explained(build, error, words):
         build()
 
 
+@both_sources
 @on_both
 async def test_a_text_value_goes_as_an_object_and_old_cards_still_work(platform):
     client, chat, values = platform.client(), platform.chat(), []
@@ -182,6 +183,7 @@ def test_a_forms_buttons_get_names_at_any_depth_and_the_given_ones_are_untouched
     assert first["behaviors"] == before["behaviors"]
 
 
+@both_sources
 @on_both
 async def test_a_submit_is_known_by_its_name_alone(platform):
     name = cards.form("leave")["elements"][0]["name"]
@@ -195,6 +197,7 @@ async def test_a_submit_is_known_by_its_name_alone(platform):
     assert (valued.value, other.value, other.name) == ({"a": 1}, {}, "draft")
 
 
+@both_sources
 @on_both
 async def test_each_control_gives_its_choice(platform):
     cases = [
@@ -217,6 +220,7 @@ async def test_each_control_gives_its_choice(platform):
     assert (button.name, button.choice) == ("", None)
 
 
+@both_sources
 async def test_junk_reads_as_no_choice(platform):
     keys = ["tag", "name", "value", "option", "options", "checked", "input_value", "form_value"]
     junk = [dict.fromkeys(keys, each) for each in (None, 7, [[]], {"field": 1})]
@@ -226,6 +230,7 @@ async def test_junk_reads_as_no_choice(platform):
     ]
 
 
+@both_sources
 @on_both
 async def test_a_template_is_sent_and_answers_a_click(platform):
     client, chat = platform.client(), platform.chat()
@@ -243,6 +248,7 @@ async def test_a_template_is_sent_and_answers_a_click(platform):
         assert (await (await platform.push(CLICK)).ack()).result == {"card": wire}
 
 
+@both_sources
 async def test_the_manuals_form(platform):
     chat = platform.chat()
     async with platform.serve(run("cards-form", platform.client())["client"]):
@@ -252,6 +258,7 @@ async def test_the_manuals_form(platform):
     assert card.text == "Granted: 3 days"
 
 
+@both_sources
 async def test_the_manuals_fields(platform):
     chat = platform.chat()
     async with platform.serve(run("cards-fields", platform.client())["client"]):

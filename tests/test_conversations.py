@@ -8,11 +8,13 @@ import pytest
 import trio
 from support import (
     MESSAGE,
+    both_sources,
     codes,
     data_frame,
     envelope,
     eventually,
     every_inbox,
+    link_only,
     message_body,
     on_asyncio,
     on_both,
@@ -21,6 +23,8 @@ from support import (
 
 from lark_trio import Limits, Router, Timing, cards, filters
 from lark_trio.testing import Platform
+
+pytestmark = both_sources
 
 GO = cards.card(cards.button("Go", "go"))
 
@@ -150,6 +154,7 @@ async def test_a_topic_that_grows_from_the_conversation_belongs_to_it(platform, 
         assert await texts(chat, 1) == ["got a"]
 
 
+@link_only
 @on_both
 async def test_thousands_of_waiting_conversations_starve_nobody(platform):
     count = 10_000 if trio.lowlevel.in_trio_run() else 2000  # there the platform itself is slow

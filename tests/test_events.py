@@ -8,10 +8,23 @@ from datetime import datetime, timedelta, timezone
 
 import pytest
 import trio
-from support import CLICK, MESSAGE, codes, data_frame, envelope, message_body, on_both, recorder
+from support import (
+    CLICK,
+    MESSAGE,
+    both_sources,
+    codes,
+    data_frame,
+    envelope,
+    link_only,
+    message_body,
+    on_both,
+    recorder,
+)
 
 import lark_trio
 from lark_trio import Limits, Timing
+
+pytestmark = both_sources
 
 
 @pytest.fixture
@@ -118,7 +131,7 @@ async def test_an_unhandled_type_is_acked_and_logged_once(platform, client, capl
     assert caplog.text.count("@client.on('a')") == caplog.text.count("@client.on('b')") == 1
 
 
-async def test_slow_and_queued_events_are_acked_at_the_deadline_and_go_on(clock, platform):
+async def test_slow_and_queued_events_are_acked_at_the_deadline_and_go_on(clock, platform, source):
     client, done = platform.client(limits=Limits(concurrency=1)), []
 
     @client.on("a")
@@ -134,11 +147,12 @@ async def test_slow_and_queued_events_are_acked_at_the_deadline_and_go_on(clock,
             assert 2.5 <= ack.seconds < 2.6
         await trio.sleep(120)
         assert done == [delivery.event_id for delivery in deliveries]
-        assert len(platform.links[0].acks) == 2
+        if source == "link":
+            assert len(platform.links[0].acks) == 2
 
 
 @pytest.mark.parametrize("card_frame", [False, True])
-async def test_callback_results(clock, platform, client, card_frame):
+async def test_callback_results(clock, platform, client, card_frame, source):
     after_answer = []
 
     @client.on(CLICK)
@@ -166,9 +180,11 @@ async def test_callback_results(clock, platform, client, card_frame):
     }
     assert acks["early"].seconds < 0.5
     assert after_answer == [True, False]
-    assert len(platform.links[0].acks) == 5
+    if source == "link":
+        assert len(platform.links[0].acks) == 5
 
 
+@link_only
 @on_both
 async def test_a_card_frame_with_no_envelope_is_a_card_action(platform, client):
     seen = recorder(client, CLICK)
@@ -225,6 +241,7 @@ async def test_a_copy_shares_the_outcome_within_its_own_deadline(
     assert len(runs) == 1
 
 
+@link_only
 async def test_the_table_of_ids_is_bounded_in_count_and_in_time(clock, platform):
     client = platform.client(limits=Limits(dedupe_ids=2), timing=Timing(dedupe_window=100))
     seen = recorder(client)

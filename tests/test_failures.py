@@ -14,10 +14,12 @@ import trio
 from support import (
     CLICK,
     MESSAGE,
+    both_sources,
     codes,
     durable_inboxes,
     eventually,
     every_inbox,
+    link_only,
     message_body,
     on_asyncio,
     on_both,
@@ -33,6 +35,8 @@ from lark_trio.testing import Platform
 
 if sys.version_info < (3, 11):
     from exceptiongroup import BaseExceptionGroup, ExceptionGroup
+
+pytestmark = both_sources
 
 
 class Unprintable(Exception):
@@ -218,6 +222,7 @@ async def test_a_users_words_cannot_pass_for_a_log_record(platform):
     assert [line for line in rest if "FORGED" in line] == ["  | FORGED"] * 3
 
 
+@link_only
 async def test_nor_in_the_log_of_a_command_whoever_logs_them(tmp_path):
     (tmp_path / "bot.py").write_text("""
 import logging, lark_trio
@@ -305,6 +310,7 @@ async def test_stored_events_spend_no_attempt_while_the_login_is_refused(platfor
     ids=["hangs up", "503", "rotated secret"],
 )
 @pytest.mark.parametrize("inbox", ["sqlite"], indirect=True)
+@link_only
 @on_both
 async def test_stored_events_wait_out_an_outage_of_the_api(platform, inbox, fault, caplog):
     client, chats = make(platform, inbox, attempts=1), [platform.chat() for _ in range(3)]
@@ -421,6 +427,7 @@ async def test_a_crash_is_not_held_against_a_waiting_conversation(platform, inbo
 # The client's own life
 
 
+@link_only
 @on_both
 async def test_a_wait_for_a_state_ends_with_the_serve(platform):
     async def waiter(error):
@@ -441,6 +448,7 @@ async def test_a_wait_for_a_state_ends_with_the_serve(platform):
                     await client.serve()
 
 
+@link_only
 async def test_a_stop_at_any_moment_of_opening_redis_is_quiet(platform, redis_server, nursery):
     greeted = trio.Event()
 
@@ -463,6 +471,7 @@ async def test_a_stop_at_any_moment_of_opening_redis_is_quiet(platform, redis_se
 # asyncio
 
 
+@link_only
 @on_asyncio
 async def test_a_streams_failure_does_not_swallow_a_cancellation():
     async def answer():
@@ -488,6 +497,7 @@ async def test_a_long_stream_to_a_chat_that_refuses_it_raises_the_refusal(platfo
         await answer()
 
 
+@link_only
 @on_asyncio
 async def test_sends_go_out_in_the_order_in_which_they_were_made():
     async with Platform() as platform, platform.client().api as api:
@@ -498,6 +508,7 @@ async def test_sends_go_out_in_the_order_in_which_they_were_made():
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="asyncio cannot count cancellations")
+@link_only
 @on_asyncio
 async def test_a_fatal_error_does_not_swallow_a_cancellation_of_the_block():
     async def body():

@@ -5,9 +5,21 @@ import random
 import anyio
 import pytest
 import trio
-from support import MESSAGE, codes, durable_inboxes, eventually, every_inbox, on_both, texts
+from support import (
+    MESSAGE,
+    both_sources,
+    codes,
+    durable_inboxes,
+    eventually,
+    every_inbox,
+    link_only,
+    on_both,
+    texts,
+)
 
 from lark_trio import Limits, Timing, filters
+
+pytestmark = both_sources
 
 
 def write(chat, text, **fields):
@@ -82,6 +94,7 @@ async def test_a_key_function_that_fails_fails_its_event_alone(platform):
         assert await codes(await chat.say("x"), await chat.say("1")) == [500, 200]
 
 
+@link_only
 async def test_a_queued_event_has_no_task(platform):
     client, release = platform.client(limits=Limits(concurrency=3)), trio.Event()
 

@@ -4,10 +4,12 @@ from collections import Counter
 
 import anyio
 import pytest
-from support import CLICK, MESSAGE, codes, eventually, on_both, texts
+from support import CLICK, MESSAGE, both_sources, codes, eventually, on_both, texts
 
 import lark_trio
 from lark_trio import Limits, Router, cards, filters
+
+pytestmark = both_sources
 
 
 def says(registry, word, *conditions, **options):

@@ -8,6 +8,7 @@ import psutil
 import pytest
 import trio
 from support import (
+    both_sources,
     codes,
     credentials,
     data_frame,
@@ -34,7 +35,8 @@ def sleeper(client):
     return done
 
 
-async def test_stop_drains_refuses_cancels_and_closes(clock, platform, caplog):
+@both_sources
+async def test_stop_drains_refuses_cancels_and_closes(clock, platform, caplog, source):
     client = platform.client(timing=Timing(grace_period=2))
     done = sleeper(client)
     async with platform.serve(client):
@@ -48,7 +50,9 @@ async def test_stop_drains_refuses_cancels_and_closes(clock, platform, caplog):
         late = await platform.push("sleep", {"s": 0})
     assert trio.current_time() - start == pytest.approx(2, abs=0.2)
     assert await codes(quick, slow, late) == [200, 500, 500]
-    assert (done, await platform.links[0].closed()) == ([1], 1000)
+    assert done == [1]
+    if source == "link":
+        assert await platform.links[0].closed() == 1000
     assert f"send again: ['{slow.event_id}']" in caplog.text
     assert f"LOST: ['{acked.event_id}']" in caplog.text
 
@@ -89,6 +93,7 @@ async def test_stop_interrupts_and_start_returns_normally(clock, nursery, state)
     assert trio.current_time() < 0.6
 
 
+@both_sources
 async def test_an_early_stop_is_kept_and_a_repeated_one_is_not(platform):
     client = platform.client()
     seen = recorder(client)
@@ -120,6 +125,7 @@ async def test_status_and_its_changes(clock, platform):
     assert isinstance(client.status.last_error, lark_trio.NetworkError)
 
 
+@both_sources
 async def test_nothing_is_left_behind(platform):
     def census():
         tasks = trio.lowlevel.current_statistics().tasks_living

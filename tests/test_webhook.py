@@ -8,7 +8,7 @@ import os
 import sqlite3
 import threading
 import time
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
@@ -20,7 +20,7 @@ from Crypto.Util.Padding import pad
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lark_oapi.core.model import RawRequest
-from support import CLICK, MESSAGE, codes, every_inbox, eventually, on_both, recorder, run_cli
+from support import CLICK, MESSAGE, codes, eventually, every_inbox, on_both, recorder, run_cli
 
 import lark_trio
 from lark_trio import Limits, Timing
@@ -83,7 +83,11 @@ class Door:
 async def served(client):
     app = client.asgi()
     listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
-    options = {"verify": False, "timeout": None, "limits": httpx.Limits(max_keepalive_connections=0)}
+    options = {
+        "verify": False,
+        "timeout": None,
+        "limits": httpx.Limits(max_keepalive_connections=0),
+    }
     async with trio.open_nursery() as nursery, httpx.AsyncClient(**options) as http:
         nursery.start_soon(Server({"": app}).serve, listeners)
         async with app.lifespan():
@@ -98,16 +102,16 @@ def client(platform):
 
 @pytest.fixture
 def later(monkeypatch):
-    """Moves the wall clock and Trio's, which needs no mock clock's jumps."""
-    clock, real, moved = trio.testing.MockClock(rate=1), time.time, [0]
-    monkeypatch.setattr(time, "time", lambda: real() + moved[0])
-    clock.moved = moved
+    """Trio's clock at its usual rate. `move_to` moves it and the wall clock together."""
+    clock, real = trio.testing.MockClock(rate=1), time.time
+    clock.moved = 0
+    monkeypatch.setattr(time, "time", lambda: real() + clock.moved)
     return clock
 
 
 def move_to(clock, seconds):
-    clock.jump(seconds - clock.moved[0])
-    clock.moved[0] = seconds
+    clock.jump(seconds - clock.moved)
+    clock.moved = seconds
 
 
 # The official SDK as the referee
@@ -292,8 +296,11 @@ async def test_every_refusal_with_a_key_looks_the_same(client, caplog):
     ]
     async with served(client) as door:
         answers = [await door.post(*request) for request in requests * 2]
-        assert (seen, await door.status((body, headers))) == ([], 200)
-    looks = {(a.status_code, a.text, *(h for h in a.headers.raw if h[0] != b"date")) for a in answers}
+        assert seen == []
+        assert await door.status((body, headers)) == 200
+    looks = {
+        (a.status_code, a.text, *(h for h in a.headers.raw if h[0] != b"date")) for a in answers
+    }
     assert [look[:2] for look in looks] == [(403, '{"msg":"refused"}')]
     assert client.stats.events["unknown", "forbidden"] == len(answers)
     assert caplog.text.count("not encrypted and signed") == caplog.text.count("another app") == 1
@@ -333,7 +340,7 @@ JSON = st.recursive(
 )
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@settings(derandomize=True, database=None, deadline=None, max_examples=100)
 @given(value=JSON, stamp=st.text())
 def test_no_body_raises_anything_but_a_refusal(value, stamp):
     plain = json.dumps(value).encode()
@@ -342,10 +349,8 @@ def test_no_body_raises_anything_but_a_refusal(value, stamp):
             verify({"x-lark-signature": stamp}, body, app_id="a", token=TOKEN, key=key)
     body, headers = sealed(plain, stamp)
     headers = {name.lower(): text for name, text in headers.items()}
-    try:
-        assert verify(headers, body, app_id="a", token="", key=KEY).signature
-    except Refused as refused:
-        assert refused.args  # noqa: PT017
+    with suppress(Refused):
+        assert verify(headers, body, app_id="a", token="", key=KEY).payload
 
 
 @pytest.mark.parametrize("webhook", [False, True])

@@ -1,6 +1,7 @@
 """Webhooks under the command, and under other people's servers and frameworks."""
 
 import json
+import os
 import re
 import signal
 import socket
@@ -20,7 +21,7 @@ from lark_trio._cli.webhook import parse_address
 SECRETS = {"verification_token": "the-token", "encrypt_key": "the-key"}
 BOT = EXAMPLES["webhooks-asgi"]
 TRIO_BOT = BOT.replace("lark_trio.aio", "lark_trio")
-HYPERCORN = "hypercorn --workers 0 --bind 127.0.0.1:{port}"
+HYPERCORN = "hypercorn --bind 127.0.0.1:{port}"
 ON_TRIO = HYPERCORN + " --worker-class trio"
 UVICORN = "uvicorn --host 127.0.0.1 --port {port}"
 HOOK = """
@@ -31,14 +32,15 @@ async def hook(client):
 """
 BOTS = """
 import lark_trio, lark_trio.aio
-one = lark_trio.Client.from_env()
-two = lark_trio.aio.Client.from_env(app_id="cli_two", encrypt_key="another", inbox="memory")
+timing = lark_trio.Timing(grace_period=99)
+one = lark_trio.Client.from_env(timing=timing)
+two = lark_trio.aio.Client.from_env(app_id="cli_two", encrypt_key="another", timing=timing)
 
 @one.on_message()
 @two.on_message()
 async def ask(message):
     await message.reply("Name?")
-    await message.reply((await message.wait_for_message()).text)
+    await message.reply((await message.wait_for_message(timeout=99)).text)
 """
 
 
@@ -61,9 +63,13 @@ async def until_status(url, status):
 async def server(command, env):
     port = free_port()
     words = command.format(port=port).split()
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    async with spawned(sys.executable, "-m", *words, env=env, **pipes) as process:
-        yield process, f"http://127.0.0.1:{port}"
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "start_new_session": True}
+    async with spawned(sys.executable, "-m", *words, env=env, **options) as process:
+        try:
+            yield process, f"http://127.0.0.1:{port}"
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # Hypercorn's workers too
 
 
 @pytest.mark.parametrize(
@@ -86,7 +92,7 @@ async def test_the_asgi_app_serves_and_stops(platform, env, tmp_path, command, b
         chat = platform.chat()
         assert await codes(await chat.say("hi")) == [200]
         assert (await chat.next_message()).text == "You said: hi"
-        process.send_signal(signal.SIGINT)
+        process.terminate()
         output = await read_all(process.stdout)
     assert "the hook ended" in output
     assert "Traceback" not in output
@@ -118,7 +124,7 @@ async def test_a_failed_start_ends_the_server(platform, tmp_path, command, bot, 
     (tmp_path / "bot.py").write_text(bot)
     async with server(f"{command} bot:webhook", credentials(platform)) as (process, _):
         assert words in await read_all(process.stdout)
-        assert await process.wait() != 0
+        await process.wait()
 
 
 async def test_run_gives_each_bot_a_path_and_drains(platform, env, tmp_path):

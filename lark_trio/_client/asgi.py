@@ -108,7 +108,8 @@ class WebhookApp:
             await send({"type": "lifespan.shutdown.complete"})
 
     async def _post(self, headers: dict[str, str], receive: Receive, send: Send) -> None:
-        limits, began = self._parts.settings.limits, time.monotonic()
+        now = trio.current_time if trio.lowlevel.in_trio_task() else time.monotonic
+        limits, began = self._parts.settings.limits, now()
         limit = min(limits.webhook_bytes, limits.message_bytes)
         try:
             body = await self._bodies.read(receive, headers.get("content-length", ""), limit)
@@ -119,11 +120,11 @@ class WebhookApp:
         serving = self._parts.serving
         source = serving.source if serving else None
         if not isinstance(source, Webhook):
-            if self._parts.source is sources.link:
+            if self._parts.source is sources.link and not self._parts.board.ended_with:
                 self._complaints.add(_NOT_STARTED, logging.ERROR)
             return await respond(send, UNAVAILABLE)
         ring, answered = _callers_host().alarm()
-        exchange = Exchange(headers, body, time.monotonic() - began, ring)
+        exchange = Exchange(headers, body, now() - began, ring)
         try:
             source.submit(exchange)
             await answered()
