@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from pathlib import Path
 
 from .errors import ConfigError
 from .settings import parse_domain
 
+log = logging.getLogger("lark_trio")
+
 VARIABLES = {"app_id": "LARK_APP_ID", "app_secret": "LARK_APP_SECRET", "domain": "LARK_DOMAIN"}
+#: What only some programs use. These are free text, and nothing about them stops the others.
+OPTIONAL = {"verification_token": "LARK_VERIFICATION_TOKEN", "encrypt_key": "LARK_ENCRYPT_KEY"}
 
 
 def read_env_file(path: str | None = None) -> dict[str, str]:
@@ -36,7 +41,8 @@ def read_env_file(path: str | None = None) -> dict[str, str]:
         if (binding.error or (name and binding.value is None)) and "LARK_" in text.upper():
             raise ConfigError(f"{where} is not understood: write NAME=value, with a plain `=`")
         if name and binding.value is not None:
-            name, value = (name.upper(), binding.value.strip()) if ours else (name, binding.value)
+            known = ours or name.upper() in OPTIONAL.values()
+            name, value = (name.upper(), binding.value.strip()) if known else (name, binding.value)
             if ours and values.get(name, "") not in ("", value):
                 raise ConfigError(f"{where} gives {name} a second value: keep one")
             values[name] = value
@@ -45,10 +51,18 @@ def read_env_file(path: str | None = None) -> dict[str, str]:
 
 def read_credentials() -> dict[str, str]:
     """The constructor's arguments. A variable in the environment beats the file's."""
-    found = {key: os.environ.get(name, "").strip() for key, name in VARIABLES.items()}
-    if not all(found.values()):
+    names = VARIABLES | OPTIONAL
+    found = {key: os.environ.get(name, "").strip() for key, name in names.items()}
+    try:
         saved = read_env_file()
-        found = {key: found[key] or saved.get(name, "") for key, name in VARIABLES.items()}
+    except ConfigError as error:
+        if not all(found[key] for key in VARIABLES):
+            raise
+        log.warning("%s. The environment has the credentials, so the file is left out", error)
+        saved = {}
+    if found["app_id"] and saved.get(VARIABLES["app_id"], "") not in ("", found["app_id"]):
+        names = VARIABLES  # the file's keys are another app's
+    found |= {key: found[key] or saved.get(name, "") for key, name in names.items()}
     for key in ("app_id", "app_secret"):
         if not all("!" <= c <= "~" and c not in "\"'" for c in found[key]):
             raise ConfigError(
