@@ -6,6 +6,7 @@ from ._api.caller import SentMessage
 from ._api.streams.stream import Stream
 from ._base.errors import (
     ApiError,
+    AuthorizationError,
     ConfigError,
     DoNotRetry,
     GaveUpError,
@@ -39,6 +40,7 @@ __all__ = [
     "Assertion",
     "Attachment",
     "Audio",
+    "AuthorizationError",
     "CardAction",
     "ChatInfo",
     "Client",

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
-from .._base.errors import ApiError, LoginError, NetworkError, quoted
-from .._base.json import Object, as_list, as_object, as_text, load_object
+from .._base.errors import ApiError, AuthorizationError, LoginError, NetworkError, quoted
+from .._base.json import Object, as_list, as_object, as_text, dump, load_object
 from .._net.http import Download, Response
 
 INVALID_TOKEN = frozenset({99991661, 99991663, 99991665, 99991671})
+INVALID_USER_TOKEN = frozenset({99991668, 99991677, 20005})
 #: Rate limits on one chat, user or message, which say nothing of the endpoint's other callers.
 CHAT_LIMITS = frozenset({230020, 11233})
 #: Any HTTP 429 is a rate limit too. These may come with 400, or even 200.
@@ -23,7 +24,7 @@ IP_NOT_ALLOWED = 99991401
 #: Refusals of the request itself, which will be the same in a minute: a bad parameter, a missing
 #: scope, a chat or message that is gone or out of reach, content that is refused, a spent quota.
 _FINAL = _QUOTAS | frozenset(
-    {99991672, 200750, 200860, 232009}
+    {99991672, 99991679, 200750, 200860, 232009}
     | {
         230001,
         230002,
@@ -43,6 +44,7 @@ _ADVICE = {
     QUOTA_SPENT: "the tenant's monthly API quota is spent, so waiting will not help",
     IP_NOT_ALLOWED: "add this machine's address to the app's IP allow list",
     99991672: "grant the permission in the developer console and publish a new version",
+    99991679: "the user has not granted it, so name it in as_user(...)",
     230002: "add the bot to the chat",
     230013: "add the user to the app's availability range",
     230011: "the message was recalled; reply(..., or_send=True) sends to its chat instead",
@@ -92,6 +94,14 @@ async def is_error(download: Download) -> bool:
     return "msg" in body and type(body.get("code")) is int and body["code"] != 0
 
 
+def excusing(response: Response, expected: Collection[str]) -> Response:
+    """An OAuth error that is `expected`, as a success that holds only its name."""
+    body = (load_object(response.body) or {}) if expected else {}
+    if as_text(body.get("error")) not in expected:
+        return response
+    return Response(200, {}, dump({"error": body["error"]}).encode())
+
+
 def is_rate_limit(error: BaseException) -> bool:
     """If so, nothing was done, and any request is safe to repeat."""
     if not isinstance(error, ApiError) or error.code in _QUOTAS:
@@ -126,6 +136,8 @@ def may_pass(error: ApiError) -> bool:
 
 def is_final(error: BaseException) -> bool:
     """Whether no retry can mend this. A code that we do not know gets the benefit of the doubt."""
+    if isinstance(error, AuthorizationError):  # a retry would pester the user with cards
+        return True
     if not isinstance(error, ApiError) or error.status >= 500:
         return False
     return error.code in _FINAL and "cardid is invalid" not in error.msg  # a new card, for a moment

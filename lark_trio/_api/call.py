@@ -34,9 +34,9 @@ class Call:
     #: Makes the request once, with these headers added.
     request: Callable[[dict[str, str]], Awaitable[Response]]
     retries: Retries
-    #: None for a login, which proves itself with `secret`.
+    #: None for a login, which proves itself with one of `secrets`.
     credential: Credential | None
-    secret: str = ""
+    secrets: tuple[str, ...] = ()
     #: The cap that it counts against, if any.
     turns: Turns | None = None
     background: bool = False
@@ -107,7 +107,8 @@ class Call:
             if self.turns is not None:
                 self.turns.give_back(self.background)
         self._answer_headers = response.headers
-        return answers.body_of(response, self.what, [self.secret, authorization.rpartition(" ")[2]])
+        secrets = (*self.secrets, authorization.rpartition(" ")[2])
+        return answers.body_of(response, self.what, secrets)
 
     async def _mend(self, error: LarkError, authorization: str) -> None:
         """Return when it is time to try again, or raise."""

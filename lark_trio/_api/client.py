@@ -80,7 +80,7 @@ class BaseApi:
 
         If the endpoint answers with a file, that is ``{"file": bytes, "file_name": str}``.
         """
-        asked = oapi.translate(request)
+        asked = oapi.translate(request, self._transport.token_kind)
         if asked.answers_with_file:
             transfer = self._transfer(asked)
             async with streamed(self._caller, transfer) as chunks:
@@ -111,7 +111,7 @@ class BaseApi:
         elif ids or params:
             raise TypeError("a lark-oapi request holds its own ids and params: use its builder")
         else:
-            transfer = self._transfer(oapi.translate(path))
+            transfer = self._transfer(oapi.translate(path, self._transport.token_kind))
         return streamed(self._caller, transfer)
 
     def paginate(

@@ -31,12 +31,12 @@ class Translated:
     answers_with_file: bool
 
 
-def translate(request: Any) -> Translated:
+def translate(request: Any, token_kind: str) -> Translated:
     name = type(request).__name__
     if not (getattr(request, "http_method", None) and getattr(request, "uri", None)):
         fix = "call .build() on it" if hasattr(request, "build") else "see api.request for a path"
         raise TypeError(f"expected a lark-oapi request with a method and a uri, not {name}: {fix}")
-    _check_token(request, name)
+    _check_token(request, name, token_kind)
     body, files = _split(request.body)
     return Translated(
         request.http_method.name,
@@ -56,12 +56,14 @@ def file_name(headers: Mapping[str, str]) -> str:
     return unquote(name) if isinstance(name, str) else email.utils.collapse_rfc2231_value(name)
 
 
-def _check_token(request: Any, name: str) -> None:
+def _check_token(request: Any, name: str, token_kind: str) -> None:
     kinds = sorted(kind.name.lower() for kind in request.token_types or ())
-    if kinds and "tenant" not in kinds:
+    if kinds and token_kind not in kinds:
+        fixes = {"tenant": "client.api", "user": "the Api that as_user gives"}
+        fix = next((fixes[kind] for kind in kinds if kind in fixes), "lark-oapi")
         raise ValueError(
-            f"{name} takes only the {' or '.join(kinds)} access token, and this client has the "
-            "tenant's: send it with lark-oapi, or choose an endpoint that a bot may call"
+            f"{name} takes only the {' or '.join(kinds)} access token, and this Api has the "
+            f"{token_kind}'s: send it with {fix}"
         )
     if not kinds and any(header.lower() == "authorization" for header in request.headers or ()):
         raise ValueError(f"{name} has an Authorization header: remove it, as the client adds one")

@@ -55,7 +55,7 @@ def fault_of(error: LarkError) -> Fault:
     """For a request's `ApiError` or `NetworkError`."""
     if not isinstance(error, ApiError):
         return Fault.NOT_SENT if isinstance(error, NotSent) else Fault.UNCERTAIN
-    if error.code in answers.INVALID_TOKEN:
+    if error.code in answers.INVALID_TOKEN | answers.INVALID_USER_TOKEN:
         return Fault.BAD_TOKEN
     if answers.is_rate_limit(error):
         return Fault.CHAT_LIMIT if error.code in answers.CHAT_LIMITS else Fault.ENDPOINT_LIMIT

@@ -1,4 +1,4 @@
-"""The tokens that calls carry: keeping one, and renewing it. `tenant.py` gets the usual kind."""
+"""The tokens that calls carry: keeping one, and renewing it. `login.py` gets the usual kind."""
 
 from __future__ import annotations
 
@@ -23,6 +23,9 @@ RENEW_PAUSE = 30.0
 class Credential(Protocol):
     """One kind of token, as a call sees it."""
 
+    #: Whose it is, as the platform puts it: ``"tenant"`` or ``"user"``.
+    kind: str
+
     @property
     def is_valid(self) -> bool:
         """Whether `authorization` has no need to wait."""
@@ -42,7 +45,8 @@ class Fixed:
 
     is_valid = True
 
-    def __init__(self, authorization: str) -> None:
+    def __init__(self, authorization: str, kind: str = "tenant") -> None:
+        self.kind = kind
         self._authorization = authorization
 
     async def authorization(self, session: Session) -> str:
@@ -72,6 +76,8 @@ class _Token:
 
 class Expiring:
     """A token that `fetch` gets, with its lifetime in seconds."""
+
+    kind = "tenant"
 
     def __init__(self, fetch: Callable[[], Awaitable[tuple[str, float]]]) -> None:
         self._fetch = fetch

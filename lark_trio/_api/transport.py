@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import copy
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -21,10 +21,10 @@ from .._net.login import json_headers
 from . import answers
 from .call import Call
 from .endpoints import Endpoint, endpoint_of
+from .login import Login, LoginRequest
 from .pacing import Line
 from .retries import Retries
 from .session import Session
-from .tenant import fetch_tenant_token
 from .tokens import Credential, Expiring, Fixed
 
 _LOGIN = Endpoint("login", "login")
@@ -37,47 +37,76 @@ def _name(method: str, path: str) -> str:
 class Transport:
     """Calls are made between `acquire` and `release`, which share connections among them.
 
-    A call carries the client's own token, unless it is given another `credential`.
+    A call carries the client's own token. `acting_as` gives a transport with another.
     """
 
     def __init__(
         self, settings: Settings, host: Host, counters: ApiCounters, values: Values, board: Board
     ) -> None:
-        self._values = values
+        self.values = values
         self._board = board
         self._host = host
         self._counters = counters
         self._sessions: dict[trio.lowlevel.TrioToken, Session] = {}
+        #: The client's own transport, which has the settings, and the one that acts as the bot.
+        self._root = self._as_bot = self
         self.redirect(settings)
 
     def redirect(self, settings: Settings) -> None:
         """For when the domain or the credentials have changed."""
         self._settings = settings
+        self._login = Login(settings, self._host, self._board, self._log_in)
         self._credential: Credential
         if "authorization" in settings.headers:
             self._credential = Fixed(settings.headers["authorization"])
         else:
-            fetch = functools.partial(fetch_tenant_token, settings, self._host, self.log_in)
-            self._credential = Expiring(fetch)
-        #: The bot's own ``open_id``, ``app_name`` and so on, once fetched.
-        self.bot: Object | None = None
+            self._credential = Expiring(self._login.tenant_token)
+        self._bot: Object | None = None
+
+    def acting_as(self, credential: Credential) -> Transport:
+        """One that shares this one's connections, limits and counters.
+
+        A user's goes on asking this one who the bot is. Another tenant's has a bot of its own.
+        """
+        other = copy.copy(self)
+        other._credential, other._bot = credential, None
+        if credential.kind != "user":
+            other._as_bot = other
+        return other
+
+    @property
+    def settings(self) -> Settings:
+        return self._root._settings
+
+    @property
+    def login(self) -> Login:
+        return self._root._login
+
+    @property
+    def token_kind(self) -> str:
+        return self._credential.kind
+
+    @property
+    def bot(self) -> Object | None:
+        """The bot's own ``open_id``, ``app_name`` and so on, once fetched."""
+        return self._as_bot._bot
 
     @property
     def is_logged_in(self) -> bool:
         return self._credential.is_valid
 
     @property
-    def _session(self) -> Session:
+    def session(self) -> Session:
         return self._sessions[trio.lowlevel.current_trio_token()]
 
     async def acquire(self) -> None:
         run = trio.lowlevel.current_trio_token()
         if run not in self._sessions:
-            self._sessions[run] = Session(self._settings)
+            self._sessions[run] = Session(self.settings)
         self._sessions[run].users += 1
 
     async def release(self) -> None:
-        session = self._session
+        session = self.session
         session.users -= 1
         if not session.users:
             del self._sessions[trio.lowlevel.current_trio_token()]
@@ -85,12 +114,13 @@ class Transport:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
-        """`acquire` and `release` for a whole serve, which owns the tasks that renew tokens."""
+        """`acquire` and `release` for a whole serve, which owns the tasks that log in."""
         await self.acquire()
-        session = self._session
+        session = self.session
         try:
             async with open_nursery() as nursery:
                 session.nursery = nursery
+                nursery.start_soon(self.login.watch)
                 try:
                     yield
                 finally:
@@ -101,7 +131,7 @@ class Transport:
 
     def chat_lock(self, chat: str) -> Line:
         """Sends to one chat take turns, so that a rate limit does not reorder them."""
-        return self._session.chats.setdefault(chat, Line())
+        return self.session.chats.setdefault(chat, Line())
 
     async def call(
         self,
@@ -111,16 +141,13 @@ class Transport:
         *,
         safe: bool,
         background: bool = False,
-        credential: Credential | None = None,
     ) -> Object:
         """The ``data`` of a call. `safe` says that running it twice does no harm.
 
         Calls in the `background` leave a share of ``Limits.requests`` to the others.
         """
         body = None if json is None else dump(json).encode()
-        answer = await self.exchange(
-            method, path, body, {}, safe=safe, background=background, credential=credential
-        )
+        answer = await self.exchange(method, path, body, {}, safe=safe, background=background)
         return answers.data_of(answer)
 
     async def send(
@@ -137,35 +164,28 @@ class Transport:
         *,
         safe: bool,
         background: bool = False,
-        credential: Credential | None = None,
     ) -> Object:
         """Like `send`, but it returns the whole answer, with whatever stands beside ``data``."""
-        session = self._session
+        session = self.session
         return await Call(
             session,
             _name(method, path),
             endpoint_of(method, path),
             lambda own: self._request(method, self._url(path), own | headers, body),
             Retries(safe),
-            credential or self._credential,
+            self._credential,
             turns=session.turns,
             background=background,
         ).run(self._counters)
 
-    async def download(
-        self,
-        path: str,
-        extra: dict[str, str] | None = None,
-        *,
-        credential: Credential | None = None,
-    ) -> Download:
+    async def download(self, path: str, extra: dict[str, str] | None = None) -> Download:
         """The open body of a 200 or a 206. `extra` are headers, such as ``range``."""
-        url, timeout = self._url(path), self._settings.timing.request_timeout
+        url, timeout = self._url(path), self.settings.timing.request_timeout
         opened: list[Download] = []
 
         async def request(own: dict[str, str]) -> Response:
-            headers = json_headers(self._settings) | own | (extra or {})
-            download = await self._session.http.download(url, headers, timeout)
+            headers = json_headers(self.settings) | own | (extra or {})
+            download = await self.session.http.download(url, headers, timeout)
             try:
                 if download.status == 206 or (
                     download.status == 200 and not await answers.is_error(download)
@@ -178,8 +198,7 @@ class Transport:
                     await download.aclose()
 
         what, endpoint = _name("GET", path), endpoint_of("GET", path)
-        credential = credential or self._credential
-        call = Call(self._session, what, endpoint, request, Retries(safe=True), credential)
+        call = Call(self.session, what, endpoint, request, Retries(safe=True), self._credential)
         try:
             await call.run(self._counters)
         except BaseException:
@@ -190,38 +209,39 @@ class Transport:
             raise ApiError(f"{what} gave no file")
         return opened[0]
 
-    async def log_in(self, url: str, login: Object, headers: dict[str, str], secret: str) -> Object:
+    async def _log_in(self, login: LoginRequest) -> Object:
         """A request for a token. It is outside the cap, as the calls under that wait for it."""
-        return await Call(
-            self._session,
-            "getting a token",
-            _LOGIN,
-            lambda _: self._request("POST", url, headers, dump(login).encode()),
-            Retries(safe=True),
-            credential=None,
-            secret=secret,
-        ).run(self._counters)
+
+        async def request(_: object) -> Response:
+            response = await self._request("POST", login.url, *login.encode())
+            return answers.excusing(response, login.expected)
+
+        retries = Retries(safe=True)
+        call = Call(self.session, "getting a token", _LOGIN, request, retries, None, login.secrets)
+        return await call.run(self._counters)
 
     async def token(self) -> str:
-        return (await self._credential.authorization(self._session)).rpartition(" ")[2]
+        return (await self._credential.authorization(self.session)).rpartition(" ")[2]
 
     async def identify(self) -> Object:
-        async def fetch() -> None:
-            self.bot = as_object((await self.call("GET", "/bot/v3/info", safe=True)).get("bot"))
+        asker = self._as_bot
 
-        await self._session.fetch_once("identity", lambda: self.bot is None, fetch)
+        async def fetch() -> None:
+            asker._bot = as_object((await asker.call("GET", "/bot/v3/info", safe=True)).get("bot"))
+
+        await self.session.fetch_once(asker, lambda: self.bot is None, fetch)
         return self.bot or {}
 
     async def is_reachable(self) -> bool:
         """Whether the API takes our token. It asks once, so that the answer is for this moment."""
         try:
-            authorization = await self._credential.authorization(self._session)
+            authorization = await self._credential.authorization(self.session)
         except LarkError:
             return False
-        headers = json_headers(self._settings) | {"authorization": authorization}
-        url, timeout = self._url("/bot/v3/info"), self._settings.timing.connect_timeout
+        headers = json_headers(self.settings) | {"authorization": authorization}
+        url, timeout = self._url("/bot/v3/info"), self.settings.timing.connect_timeout
         try:
-            response = await self._session.http.request("GET", url, headers, None, timeout)
+            response = await self.session.http.request("GET", url, headers, None, timeout)
             answers.body_of(response, "a probe", [authorization.rpartition(" ")[2]])
         except LarkError as error:
             if error.code in answers.INVALID_TOKEN:
@@ -230,11 +250,11 @@ class Transport:
         return True
 
     def _url(self, path: str) -> str:
-        return f"{self._settings.domain}/open-apis{path}"
+        return f"{self.settings.domain}/open-apis{path}"
 
     async def _request(
         self, method: str, url: str, headers: dict[str, str], body: bytes | None
     ) -> Response:
-        headers = json_headers(self._settings) | headers
-        timeout = self._settings.timing.request_timeout
-        return await self._session.http.request(method, url, headers, body, timeout)
+        headers = json_headers(self.settings) | headers
+        timeout = self.settings.timing.request_timeout
+        return await self.session.http.request(method, url, headers, body, timeout)

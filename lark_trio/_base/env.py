@@ -5,15 +5,22 @@ from __future__ import annotations
 import logging
 import os
 from pathlib import Path
+from typing import Any
 
 from .errors import ConfigError
+from .secret_file import SecretFile, check_bare
 from .settings import parse_domain
 
 log = logging.getLogger("lark_trio")
 
 VARIABLES = {"app_id": "LARK_APP_ID", "app_secret": "LARK_APP_SECRET", "domain": "LARK_DOMAIN"}
 #: What only some programs use. These are free text, and nothing about them stops the others.
-OPTIONAL = {"verification_token": "LARK_VERIFICATION_TOKEN", "encrypt_key": "LARK_ENCRYPT_KEY"}
+OPTIONAL = {
+    "verification_token": "LARK_VERIFICATION_TOKEN",
+    "encrypt_key": "LARK_ENCRYPT_KEY",
+    "token_key": "LARK_TOKEN_KEY",
+    "secret_file": "LARK_APP_SECRET_FILE",
+}
 
 
 def read_env_file(path: str | None = None) -> dict[str, str]:
@@ -49,27 +56,30 @@ def read_env_file(path: str | None = None) -> dict[str, str]:
     return values
 
 
-def read_credentials() -> dict[str, str]:
+def read_credentials() -> dict[str, Any]:
     """The constructor's arguments. A variable in the environment beats the file's."""
     names = VARIABLES | OPTIONAL
     found = {key: os.environ.get(name, "").strip() for key, name in names.items()}
+    has_secret = found["app_secret"] or found["secret_file"]
     try:
         saved = read_env_file()
     except ConfigError as error:
-        if not all(found[key] for key in VARIABLES):
+        if not (found["app_id"] and has_secret and found["domain"]):
             raise
         log.warning("%s. The environment has the credentials, so the file is left out", error)
         saved = {}
     if found["app_id"] and saved.get(VARIABLES["app_id"], "") not in ("", found["app_id"]):
         names = VARIABLES  # the file's keys are another app's
+    if has_secret:
+        names = {key: name for key, name in names.items() if "secret" not in key}
     found |= {key: found[key] or saved.get(name, "") for key, name in names.items()}
-    for key in ("app_id", "app_secret"):
-        if not all("!" <= c <= "~" and c not in "\"'" for c in found[key]):
-            raise ConfigError(
-                f"{VARIABLES[key]} holds a space, a quote or a character outside ASCII: copy the "
-                "bare value from the developer console"
-            )
+    check_bare(found["app_id"], VARIABLES["app_id"])
+    secret: str | SecretFile
+    if path := found.pop("secret_file"):
+        secret = SecretFile(os.path.abspath(os.path.expanduser(path)))
+    else:
+        secret = check_bare(found["app_secret"], VARIABLES["app_secret"])
     try:
-        return found | {"domain": parse_domain(found["domain"] or "feishu")}
+        return {**found, "app_secret": secret, "domain": parse_domain(found["domain"] or "feishu")}
     except ConfigError as error:
         raise ConfigError(f"LARK_DOMAIN: {error}") from None

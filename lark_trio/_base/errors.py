@@ -67,6 +67,15 @@ class ApiError(LarkError):
         self.scopes = tuple(scopes)
 
 
+class AuthorizationError(LarkError):
+    """The app may not act as this user."""
+
+    def __init__(self, message: str, *, reason: str = "missing") -> None:
+        super().__init__(message)
+        #: ``"denied"``, ``"expired"``, ``"timeout"``, ``"wrong_user"`` or ``"missing"``.
+        self.reason = reason
+
+
 def reworded(error: ApiError, message: str, scopes: Iterable[str] = ()) -> ApiError:
     """The same refusal of the platform's, in other words."""
     return ApiError(

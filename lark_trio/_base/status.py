@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
-from .errors import LarkError
+from .errors import LarkError, LoginError
 from .host import Host
 
 
@@ -33,6 +33,8 @@ class Status:
     last_error: Exception | None = None
     last_pong: datetime | None = None
     last_event: datetime | None = None
+    #: Set for as long as the API refuses the app's credentials, even if the link is up.
+    credentials_error: LoginError | None = None
 
 
 def _moment(timestamp: float | None) -> datetime | None:
@@ -40,33 +42,43 @@ def _moment(timestamp: float | None) -> datetime | None:
 
 
 class Board:
-    """Written by the engine alone."""
+    """Written by the engine alone, but for `note_credentials`."""
 
     def __init__(self) -> None:
         self.state = State.STOPPED
         self.last_error: Exception | None = None
         self.last_pong: float | None = None
         self.last_event: float | None = None
+        self.credentials_error: LoginError | None = None
         #: What the last `serve` raised, if it did.
         self.ended_with: Exception | None = None
-        #: Called on the engine's thread after each change.
+        #: Called after each change, on the thread that made it.
         self.listeners: list[Callable[[], None]] = []
         self._lock = threading.Lock()
         self._history = deque([(0, self.snapshot())], maxlen=32)
 
     def snapshot(self) -> Status:
-        return Status(
-            self.state, self.last_error, _moment(self.last_pong), _moment(self.last_event)
-        )
+        moments = _moment(self.last_pong), _moment(self.last_event)
+        return Status(self.state, self.last_error, *moments, self.credentials_error)
 
     def change(self, state: State, error: Exception | None = None) -> None:
         self.last_error = error or self.last_error
         if state is State.STOPPED:
             self.ended_with = error
-        if state is self.state:
-            return
+        if state is not self.state:
+            self._announce(state)
+
+    def note_credentials(self, error: LoginError | None) -> bool:
+        """How a login went, from any thread. Returns whether that is news to a serving client."""
+        before, self.credentials_error = self.credentials_error, error
+        is_news = (before is None) != (error is None) and self.state is not State.STOPPED
+        if is_news:
+            self._announce()
+        return is_news
+
+    def _announce(self, state: State | None = None) -> None:
         with self._lock:
-            self.state = state
+            self.state = state or self.state
             self._history.append((self._history[-1][0] + 1, self.snapshot()))
         for listener in self.listeners.copy():
             listener()
@@ -81,7 +93,7 @@ class Board:
 
 
 class Changes:
-    """The status when this was made, then each change of state, in order and without end."""
+    """The status when this was made, then each change, in order and without end."""
 
     def __init__(self, board: Board, host: Host) -> None:
         self._board = board

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
 from .._api.cache import Cache
 from .._api.caller import Caller
 from .._api.client import BaseApi
 from .._api.messages import random_seed
+from .._api.tokens import Credential, Fixed
+from .._api.users import code_flow
+from .._api.users.asking import TIMEOUT, Manner
+from .._api.users.credential import OnBehalf
+from .._api.users.grants import Grants
+from .._api.users.oauth import parse_open_id, parse_scopes
 from .._base.host import Host
+from .._base.json import as_text
 from . import directory, fetching
 from .context import Context, NoSession
 from .directory import ChatInfo
 from .message import Message, from_items
-from .user import User
+from .user import User, user_of
 
 T = TypeVar("T")
 
@@ -26,9 +35,10 @@ class Api(BaseApi):
     While the client serves, or inside ``async with client.api:``, calls share connections.
     """
 
-    def __init__(self, caller: Caller, cache: Cache) -> None:
+    def __init__(self, caller: Caller, cache: Cache, grants: Grants | None = None) -> None:
         super().__init__(caller)
         self._cache = cache
+        self._grants = grants or Grants(caller.transport)
         self._context = Context(caller.host, self, caller, NoSession())
 
     async def message(self, message_id: str) -> Message:
@@ -52,6 +62,58 @@ class Api(BaseApi):
     async def members(self, chat_id: str) -> list[User]:
         """The people in a chat, with their names, and no bots. It may be five minutes old."""
         return list(await self._cached(directory.members, chat_id))
+
+    async def as_user(
+        self,
+        open_id: str,
+        *scopes: str,
+        ask: bool = False,
+        prompt: str = "",
+        timeout: float = TIMEOUT,
+    ) -> Api:
+        """An `Api` that acts as a user who has granted `scopes`, or else `AuthorizationError`.
+
+        With `ask`, a user who has not is sent a card, as by `Message.as_user`.
+        """
+        return await self._on_behalf(open_id, scopes, Manner(prompt, timeout) if ask else None)
+
+    def with_user_token(self, token: str) -> Api:
+        """An `Api` that carries a user's access token as it is. It is not stored or refreshed."""
+        found = isinstance(token, str) and re.fullmatch(r"(?:Bearer +)?([!-~]+)", token.strip())
+        if not found:
+            raise ValueError("a user's access token is a str of ASCII with no spaces")
+        return self._acting_as(Fixed(f"Bearer {found[1]}", "user"))
+
+    async def begin_authorization(
+        self, redirect_uri: str, *scopes: str, open_id: str | None = None
+    ) -> tuple[str, str]:
+        """For a web app: the URL to send a browser to, and a ticket to keep in a cookie of its.
+
+        With `open_id`, only that user's grant will be accepted.
+        """
+        only = None if open_id is None else parse_open_id(open_id)
+        wanted = parse_scopes(scopes)
+        return await self._caller.run(code_flow.begin, self._grants, redirect_uri, wanted, only)
+
+    async def finish_authorization(self, url: str, ticket: str | None) -> User:
+        """Store the grant of a browser that has come back to `url`, and tell whose it is."""
+        found = await self._caller.run(code_flow.finish, self._grants, str(url), ticket)
+        name, email, avatar = (as_text(found.get(n)) for n in ("name", "email", "avatar_url"))
+        return dataclasses.replace(user_of(found), name=name, email=email, avatar_url=avatar)
+
+    async def forget_user(self, open_id: str) -> None:
+        """Delete a user's stored grant, if there is one."""
+        await self._caller.run(self._grants.forget, parse_open_id(open_id))
+
+    async def _on_behalf(self, open_id: str, scopes: Iterable[str], manner: Manner | None) -> Api:
+        credential = OnBehalf(self._grants, parse_open_id(open_id), parse_scopes(scopes), manner)
+        await self._caller.run(credential.grant)
+        return self._acting_as(credential)
+
+    def _acting_as(self, credential: Credential) -> Api:
+        """It has a cache of its own, as what can be seen depends on who looks."""
+        caller = Caller(self._transport.acting_as(credential), self._caller.host)
+        return Api(caller, Cache(), self._grants)
 
     async def _cached(
         self, look_up: Callable[[BaseApi, str], Awaitable[tuple[T, ...]]], id: str

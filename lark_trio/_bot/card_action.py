@@ -9,7 +9,7 @@ from .._base.json import Object, as_object
 from .._content import card_actions
 from .._content.card_rules import check_card
 from .._content.card_tables import squeeze
-from .conversation import InChat
+from .acting import ByUser
 from .user import User, user_of
 
 
@@ -23,7 +23,7 @@ def _card_in(result: Object) -> Object:
     return as_object(typed.get("data")) if typed.get("type") == "raw" else typed
 
 
-class CardAction(InChat):
+class CardAction(ByUser):
     """A click, a choice or a form sent from a card."""
 
     def _encode(self, result: object) -> bytes:

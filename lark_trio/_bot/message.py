@@ -16,15 +16,15 @@ from .._content.mentions import ALL_KEY, Piece, Roster, as_command, as_read
 from .._content.writing import Mention
 from .._wire.envelope import Envelope, of_fetched
 from . import fetching
+from .acting import ByUser
 from .context import Context, NoSession
-from .conversation import InChat
 from .user import User, user_of
 
 # A Chinese keyboard types the full-width slash.
 _COMMAND = re.compile(r"\s*[/／]([\w-]+)(?:\s+(.*))?", re.DOTALL)
 
 
-class Message(InChat):
+class Message(ByUser):
     """A chat message."""
 
     #: What `filters.pattern` found.

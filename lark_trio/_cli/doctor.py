@@ -11,6 +11,7 @@ import trio
 from .._api.transport import Transport
 from .._base.errors import ConfigError, LarkError, LoginError, NetworkError, WrongDomainError
 from .._base.host import Host
+from .._base.secret_file import SecretFile
 from .._base.settings import Settings
 from .._base.stats import ApiCounters
 from .._base.status import Board
@@ -40,6 +41,7 @@ class _Checks:
 
     async def settings(self) -> str:
         self._settings.require_credentials()
+        await self.transport.login.secret.get()
         self._proxy = self._dialer.proxy_for(self._host, self._port, self._secure)
         return f"app {self._settings.app_id} at {self._settings.domain}"
 
@@ -72,7 +74,8 @@ class _Checks:
 
     async def brand(self) -> str:
         timeout = self._settings.timing.connect_timeout
-        self._endpoint, _ = await discover(self._settings, LinkOptions(), Host(), timeout)
+        secret = self.transport.login.secret
+        self._endpoint, _ = await discover(self._settings, LinkOptions(), Host(), timeout, secret)
         return f"{self._settings.domain} offers this app a long connection"
 
     async def bot(self) -> str:
@@ -122,8 +125,8 @@ async def _doctor(settings: Settings) -> int:
 def main(args: argparse.Namespace) -> int:
     client = load(args.target) if args.target else Client.from_env()
     settings = parts_of(client).settings
-    if settings.assertion and not isinstance(client, Client):
-        raise ConfigError(
-            "doctor runs on Trio, so it cannot call an aio client's assertion provider"
-        )
+    provider = settings.assertion or settings.secret_provider
+    if provider and not isinstance(provider, SecretFile) and not isinstance(client, Client):
+        what = "assertion" if settings.assertion else "secret"
+        raise ConfigError(f"doctor runs on Trio, so it cannot call an aio client's {what} provider")
     return trio.run(_doctor, settings)

@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 
 from .._base.errors import ConfigError
 from .._base.stats import Histogram
-from .._base.status import State
+from .._base.status import State, Status
 from .._client.client import BaseClient
 from .._net.server import Reply, Request, serve_connection
 
@@ -25,6 +25,10 @@ _TEXT = "text/plain; version=0.0.4; charset=utf-8"
 def _add(family: HistogramMetricFamily, labels: list[str], times: Histogram) -> None:
     buckets = [(str(bound), float(count)) for bound, count in times.buckets.items()]
     family.add_metric(labels, [*buckets, ("+Inf", times.count)], times.total)
+
+
+def _condition(status: Status) -> str:
+    return f"{status.state}, credentials refused" if status.credentials_error else str(status.state)
 
 
 class _Bots(Collector):
@@ -40,6 +44,7 @@ class _Bots(Collector):
         queued = GaugeMetricFamily("lark_queue_depth", "Accepted, not running.", labels=app)
         running = GaugeMetricFamily("lark_handlers_running", "Handlers running.", labels=app)
         connected = GaugeMetricFamily("lark_connected", "1 while connected.", labels=app)
+        refused = GaugeMetricFamily("lark_credentials_refused", "1 while they are.", labels=app)
         for client in self._clients:
             stats, label = client.stats, [client.app_id]
             for (kind, outcome), count in stats.events.items():
@@ -50,7 +55,8 @@ class _Bots(Collector):
             queued.add_metric(label, stats.queued)
             running.add_metric(label, stats.running)
             connected.add_metric(label, client.status.state is State.CONNECTED)
-        yield from (events, reconnects, acks, runs, queued, running, connected)
+            refused.add_metric(label, client.status.credentials_error is not None)
+        yield from (events, reconnects, acks, runs, queued, running, connected, refused)
         yield from self._api()
 
     def _api(self) -> Iterator[Metric]:
@@ -82,12 +88,12 @@ async def serve_health(
     collecting = trio.CapacityLimiter(1)  # not shared with handlers' threads
 
     async def respond(request: Request) -> Reply:
-        states = [(client.app_id, client.status.state) for client in clients]
+        states = [(client.app_id, _condition(client.status)) for client in clients]
         listing = "".join(f"{app} {state}\n" for app, state in states).encode()
         if request.path in ("/livez", "/healthz"):
             return Reply(200, listing, _TEXT)
         if request.path == "/readyz":
-            ready = all(state is State.CONNECTED for _, state in states)
+            ready = all(state == State.CONNECTED for _, state in states)
             return Reply(200 if ready else 503, listing, _TEXT)
         if request.path == "/metrics":
             metrics = await trio.to_thread.run_sync(generate_latest, registry, limiter=collecting)

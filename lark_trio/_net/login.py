@@ -1,7 +1,9 @@
-"""What discovery and the token request share: headers, and the client assertion."""
+"""What discovery and the token request share: headers, providers and the client assertion."""
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import trio
@@ -9,6 +11,8 @@ import trio
 from .._base.errors import ConfigError, LarkError, LoginError, NetworkError
 from .._base.host import Host
 from .._base.settings import USER_AGENT, Assertion, Settings, parse_domain
+
+T = TypeVar("T")
 
 EMPTY_ASSERTION = 7101
 
@@ -21,19 +25,26 @@ def json_headers(settings: Settings) -> dict[str, str]:
     }
 
 
+async def ask_provider(
+    what: str, settings: Settings, host: Host, provider: Callable[..., Awaitable[T]], *args: object
+) -> T:
+    """Run the user's function on their loop, with a deadline."""
+    try:
+        with trio.fail_after(settings.timing.connect_timeout):
+            return await host.call(provider, *args)
+    except LarkError:
+        raise
+    except Exception as error:  # its words may hold a token
+        raise NetworkError(f"the {what} provider raised {type(error).__name__}") from error
+
+
 async def fetch_assertion(
     settings: Settings, host: Host, base: str
 ) -> tuple[str, str, dict[str, str]]:
     """A fresh assertion for the service at `base`, where to send it, and the headers it needs."""
     assert settings.assertion is not None
     audience = urlsplit(base).netloc
-    try:
-        with trio.fail_after(settings.timing.connect_timeout):
-            given = await host.call(settings.assertion, audience)
-    except LarkError:
-        raise
-    except Exception as error:  # its words may hold a token
-        raise NetworkError(f"the assertion provider raised {type(error).__name__}") from error
+    given = await ask_provider("assertion", settings, host, settings.assertion, audience)
     assertion = given if isinstance(given, Assertion) else Assertion(given)
     if not assertion.token or not isinstance(assertion.token, str):
         raise LoginError(

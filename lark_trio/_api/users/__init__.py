@@ -1,0 +1,1 @@
+"""Acting as a user: getting their grant, keeping it, and calling with it."""

@@ -1,0 +1,168 @@
+"""Users' grants in the client's store, and refreshing each of them once."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
+from typing import NamedTuple
+
+import msgspec
+import trio
+
+from ..._base.errors import ApiError, AuthorizationError, InboxError, NetworkError
+from ..._base.json import Object, as_text
+from ..tokens import Fixed
+from ..transport import Transport
+from .lease import lease
+from .oauth import Grant, grant_of
+from .sealing import Sealer
+
+log = logging.getLogger("lark_trio.api")
+
+#: A refresh token that is used, revoked, expired or unknown, or a user who has lost the app.
+_ENDED = frozenset({20008, 20010, 20024, 20026, 20037, 20064, 20066, 20073, 20074})
+#: The pauses between tries to store tokens that cannot be had again.
+_PAUSES = (0.1, 0.4, 1.5)
+#: How long the mark of an ended grant stays, for a late replica to replace with its tokens.
+_MARK_SECONDS = 86400
+MAX_UNSAVED = 1000
+
+
+class _Stored(NamedTuple):
+    sealed: bytes | None
+    #: None if there is none, or if it was sealed with another key.
+    grant: Grant | None
+
+
+def _name(open_id: str) -> str:
+    return f"grant/user/{open_id}"
+
+
+def _ttl(grant: Grant) -> float:
+    return max(grant.ends_at - time.time(), 1) if grant.access_token else _MARK_SECONDS
+
+
+async def _insist(write: Callable[..., Awaitable[None]], *args: object) -> None:
+    for pause in _PAUSES:
+        with suppress(InboxError):
+            return await write(*args)
+        await trio.sleep(pause)
+    await write(*args)
+
+
+class Grants:
+    """Each call reads the store, so that it sees at once what another replica did."""
+
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+        self.sealer = Sealer(transport)
+        #: Refreshes that the store has not taken yet: what was there, and what replaces it.
+        self._unsaved: dict[str, tuple[bytes | None, Grant]] = {}
+
+    def lock(self, purpose: str, open_id: str) -> AbstractAsyncContextManager[None]:
+        transport = self.transport
+        return lease(
+            transport.values, f"grant/{purpose}/{open_id}", transport.settings.timing.lease
+        )
+
+    async def current(self, open_id: str, refused: str = "") -> Grant:
+        """The user's grant, refreshed if it is due or its token was `refused`. It may be empty."""
+
+        def is_stale(grant: Grant) -> bool:
+            return bool(grant.access_token) and (grant.is_due or grant.access_token == refused)
+
+        async def refresh() -> None:
+            timing = self.transport.settings.timing
+            with trio.move_on_after(2 * (timing.request_timeout + timing.lease)):
+                async with self.lock("refreshing", open_id):
+                    stored = await self._latest(open_id)
+                    if stored.grant is not None and is_stale(stored.grant):
+                        await self._refresh(open_id, stored.sealed, stored.grant)
+                return
+            raise NetworkError(f"another replica is taking too long to refresh {open_id}'s token")
+
+        grant = (await self._latest(open_id)).grant or Grant()
+        if is_stale(grant):
+            await self.transport.session.fetch_once(_name(open_id), lambda: True, refresh)
+            grant = (await self._latest(open_id)).grant or Grant()
+        return grant
+
+    async def accept(self, answer: Object, asked: frozenset[str], open_id: str | None) -> Object:
+        """Store a new grant, if it is from `open_id` or that is None. Returns who it is from."""
+        grant = grant_of(answer, asked)
+        as_them = self.transport.acting_as(Fixed(f"Bearer {grant.access_token}", "user"))
+        user = await as_them.call("GET", "/authen/v1/user_info", safe=True)
+        owner = as_text(user.get("open_id"))
+        if not owner or open_id not in (None, owner):
+            raise AuthorizationError(
+                f"somebody other than {open_id or 'a known user'} used the link, so nothing was "
+                "kept: ask again",
+                reason="wrong_user",
+            )
+        name = _name(owner)
+        sealed = await self.sealer.seal(name, msgspec.json.encode(grant))
+        await _insist(self.transport.values.put, name, sealed, _ttl(grant))
+        if missing := asked - grant.scopes:
+            raise AuthorizationError(
+                f"{owner} did not grant {', '.join(sorted(missing))}", reason="denied"
+            )
+        return user
+
+    async def forget(self, open_id: str) -> None:
+        await self.transport.values.put(_name(open_id), None)
+
+    async def _refresh(self, open_id: str, sealed: bytes | None, old: Grant) -> None:
+        """Cancellation waits for this: once the request is out, its answer is the only copy."""
+        timing = self.transport.settings.timing
+        with trio.move_on_after(timing.request_timeout, shield=True) as asking:
+            new = await self._exchange(open_id, old)
+        if asking.cancelled_caught:
+            raise NetworkError(f"the platform did not refresh {open_id}'s token in time")
+        self._unsaved[open_id] = sealed, new
+        if len(self._unsaved) > MAX_UNSAVED:
+            del self._unsaved[next(iter(self._unsaved))]
+        with trio.move_on_after(timing.lease, shield=True):
+            await _insist(self._save, open_id)
+
+    async def _exchange(self, open_id: str, old: Grant) -> Grant:
+        """A request whose answer is lost is repeated. If the first one ran, the grant has ended."""
+        why = "it has no refresh token"
+        if old.refresh_token:
+            fields = {"grant_type": "refresh_token", "refresh_token": old.refresh_token}
+            try:
+                answer = await self.transport.login.token(fields, expected=["invalid_grant"])
+            except ApiError as error:
+                if error.code not in _ENDED:
+                    raise
+                answer = {"error": str(error)}
+            if not answer.get("error"):
+                return grant_of(answer, old.scopes)
+            why = answer["error"]
+        log.info("the grant of %s has ended (%s)", open_id, why)
+        return Grant()
+
+    async def _save(self, open_id: str) -> None:
+        """It replaces only the grant that was refreshed, never a newer one or a forgotten one."""
+        if (unsaved := self._unsaved.get(open_id)) is None:
+            return
+        name, (expected, new) = _name(open_id), unsaved
+        sealed = await self.sealer.seal(name, msgspec.json.encode(new))
+        while not await self.transport.values.swap(name, expected, sealed, _ttl(new)):
+            expected, found = await self._read(open_id)
+            # A replica that tried the same refresh token after us took the grant for ended.
+            if found is None or found.access_token:
+                break
+        if self._unsaved.get(open_id) is unsaved:
+            del self._unsaved[open_id]
+
+    async def _latest(self, open_id: str) -> _Stored:
+        await self._save(open_id)
+        return await self._read(open_id)
+
+    async def _read(self, open_id: str) -> _Stored:
+        name = _name(open_id)
+        sealed = await self.transport.values.get(name)
+        plain = None if sealed is None else await self.sealer.open(name, sealed)
+        return _Stored(sealed, None if plain is None else msgspec.json.decode(plain, type=Grant))
