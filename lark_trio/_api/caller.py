@@ -24,10 +24,13 @@ T = TypeVar("T")
 class Caller:
     """What `Api` and the typed events are made of. A `seed` tells the platform a repeat."""
 
-    def __init__(self, transport: Transport, host: Host) -> None:
+    def __init__(self, transport: Transport, host: Host, cards: Handles | None = None) -> None:
         self.transport = transport
         self.host = host
-        self._cards = Handles()
+        self._cards = cards or Handles()
+
+    def through(self, view: Transport) -> Caller:
+        return Caller(view, self.host, self._cards)
 
     async def run(self, fn: Callable[..., Awaitable[T]], *args: object) -> T:
         async def in_session() -> T:

@@ -54,6 +54,15 @@ class LoginRequest:
         return self.headers | form, urlencode(self.fields).encode()
 
 
+def token_in(answer: Object, name: str, domain: str) -> tuple[str, float]:
+    """The token, and its lifetime in seconds."""
+    value = as_text(answer.get(name) or answer.get("access_token"))
+    lifetime = answer.get("expire") or answer.get("expires_in")
+    if not value or not isinstance(lifetime, int | float):
+        raise ApiError(f"{domain} gave no token: check the domain and proxy")
+    return value, lifetime
+
+
 class Login:
     """It tells the client's status whether the platform takes the app's credentials."""
 
@@ -74,23 +83,30 @@ class Login:
 
     async def tenant_token(self) -> tuple[str, float]:
         """A custom app's token, and its lifetime in seconds."""
-        settings = self._settings
-
-        async def by_secret(secret: str) -> Object:
-            url = f"{settings.domain}/open-apis/auth/v3/tenant_access_token/internal"
-            fields = {"app_id": settings.app_id, "app_secret": secret}
-            return await self._send(LoginRequest(url, fields, (secret,)))
-
-        if settings.assertion:
+        if self._settings.assertion:
             answer = await self.token({"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer"})
         else:
-            with self._reporting():
-                answer = await self.secret.use(by_secret)
-        value = as_text(answer.get("tenant_access_token") or answer.get("access_token"))
-        lifetime = answer.get("expire") or answer.get("expires_in")
-        if not value or not isinstance(lifetime, int | float):
-            raise ApiError(f"{settings.domain} gave no token: check the domain and proxy")
-        return value, lifetime
+            answer = await self.by_secret("tenant_access_token/internal")
+        return token_in(answer, "tenant_access_token", self._settings.domain)
+
+    async def store_tenant_token(self, app_token: str, key: str) -> tuple[str, float]:
+        """A refusal concerns that one tenant, and says nothing of the app's credentials."""
+        domain = self._settings.domain
+        url = f"{domain}/open-apis/auth/v3/tenant_access_token"
+        fields = {"app_access_token": app_token, "tenant_key": key}
+        answer = await self._post(LoginRequest(url, fields, (app_token,)))
+        return token_in(answer, "tenant_access_token", domain)
+
+    async def by_secret(self, path: str, **private: str) -> Object:
+        """A request under ``/auth/v3`` with the app's id and secret."""
+        url = f"{self._settings.domain}/open-apis/auth/v3/{path}"
+
+        async def attempt(secret: str) -> Object:
+            fields = {"app_id": self._settings.app_id, "app_secret": secret, **private}
+            return await self._send(LoginRequest(url, fields, (secret, *private.values())))
+
+        with self._reporting():
+            return await self.secret.use(attempt)
 
     async def token(
         self, fields: dict[str, str], *, as_form: bool = False, expected: Collection[str] = ()
@@ -128,7 +144,7 @@ class Login:
         with self._reporting():
             return await self.secret.use(attempt)
 
-    async def watch(self) -> NoReturn:
+    async def watch(self, log_in: Callable[[], Awaitable[object]]) -> NoReturn:
         """Keep the status true even if nobody makes a call, as is likely while it is not ready."""
         board, changes = self._board, Changes(self._board, Host())
         while True:
@@ -139,7 +155,7 @@ class Login:
             while True:
                 await trio.sleep(pause)
                 with suppress(LarkError):
-                    await self.tenant_token()
+                    await log_in()
                 if board.credentials_error is None:
                     break
                 pause = min(pause * 2, LONGEST_PAUSE)
@@ -157,7 +173,8 @@ class Login:
         except ApiError as error:
             if error.code in _BAD_LOGIN or (error.status == 401 and error.code is None):
                 code = error.code or _BAD_CLIENT
-                raise login_refusal(code, error.msg, self._settings.domain) from None
+                domain, store_app = self._settings.domain, self._settings.store_app
+                raise login_refusal(code, error.msg, domain, store_app) from None
             raise
 
     @contextmanager

@@ -27,7 +27,7 @@ class Session:
         self.http = Http(Dialer(settings), downloads=settings.limits.requests)
         self.turns = Turns(settings.limits.requests)
         self.gates = Gates()
-        self.chats: WeakValueDictionary[str, Line] = WeakValueDictionary()
+        self.chats: WeakValueDictionary[tuple[str, str], Line] = WeakValueDictionary()
         #: For work that may outlast the call that began it. There is one while the client serves.
         self.nursery: trio.Nursery | None = None
         self._fetches: WeakValueDictionary[Hashable, _Fetch] = WeakValueDictionary()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import AsyncIterator
+import functools
+from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
 
 import trio
 
-from .._base.errors import ApiError, LarkError
+from .._base.errors import ApiError, ConfigError, LarkError
 from .._base.host import Host
 from .._base.json import Object, as_object, dump
 from .._base.settings import Settings
@@ -25,6 +26,8 @@ from .login import Login, LoginRequest
 from .pacing import Line
 from .retries import Retries
 from .session import Session
+from .store_app import StoreApp
+from .tenants import Identity, Tenants
 from .tokens import Credential, Expiring, Fixed
 
 _LOGIN = Endpoint("login", "login")
@@ -37,8 +40,15 @@ def _name(method: str, path: str) -> str:
 class Transport:
     """Calls are made between `acquire` and `release`, which share connections among them.
 
-    A call carries the client's own token. `acting_as` gives a transport with another.
+    A call carries the client's own token. `acting_as` and `in_tenant` give views that carry
+    another, and that share the connections, limits and counters.
     """
+
+    #: Of a store app's view: the tenant that it acts in.
+    tenant_key = ""
+    _user: Credential | None = None
+    #: Stands for `_user` in a cache, which must not keep a token or an event alive.
+    _user_mark: object = None
 
     def __init__(
         self, settings: Settings, host: Host, counters: ApiCounters, values: Values, board: Board
@@ -48,31 +58,41 @@ class Transport:
         self._host = host
         self._counters = counters
         self._sessions: dict[trio.lowlevel.TrioToken, Session] = {}
-        #: The client's own transport, which has the settings, and the one that acts as the bot.
-        self._root = self._as_bot = self
+        #: The client's own transport. A view goes through it for all that `redirect` replaces.
+        self._root = self
         self.redirect(settings)
 
     def redirect(self, settings: Settings) -> None:
         """For when the domain or the credentials have changed."""
         self._settings = settings
-        self._login = Login(settings, self._host, self._board, self._log_in)
-        self._credential: Credential
+        self._login = login = Login(settings, self._host, self._board, self._log_in)
+        self._store_app: StoreApp | None = None
+        self._tenants = Tenants(lambda key: Expiring(functools.partial(self._tenant_token, key)))
+        if settings.store_app:
+            self._store_app = StoreApp(settings, login, self.values, lambda: self.session)
         if "authorization" in settings.headers:
-            self._credential = Fixed(settings.headers["authorization"])
+            self._identity = Identity(Fixed(settings.headers["authorization"]))
         else:
-            self._credential = Expiring(self._login.tenant_token)
-        self._bot: Object | None = None
+            own = self._store_app or Expiring(lambda: self.login.tenant_token())
+            self._identity = Identity(own)
 
-    def acting_as(self, credential: Credential) -> Transport:
-        """One that shares this one's connections, limits and counters.
+    def acting_as(self, user: Credential | None) -> Transport:
+        """A view in the same tenant that carries a user's token, or for None the bot's."""
+        view = copy.copy(self)
+        view._user, view._user_mark = user, user and object()
+        return view
 
-        A user's goes on asking this one who the bot is. Another tenant's has a bot of its own.
-        """
-        other = copy.copy(self)
-        other._credential, other._bot = credential, None
-        if credential.kind != "user":
-            other._as_bot = other
-        return other
+    def in_tenant(self, key: str) -> Transport:
+        """A view that acts as a store app's bot in one tenant, or for an empty key in none."""
+        if self.store_app is None:
+            raise ConfigError(
+                "a custom app has one tenant, and client.api acts in it: for a store app, pass "
+                "Client(..., store_app=True)"
+            )
+        root = self._root
+        view = root.acting_as(None)
+        view.tenant_key, view._identity = key, root._tenants.get(key) if key else root._identity
+        return view
 
     @property
     def settings(self) -> Settings:
@@ -83,13 +103,26 @@ class Transport:
         return self._root._login
 
     @property
+    def store_app(self) -> StoreApp | None:
+        return self._root._store_app
+
+    @property
+    def viewer(self) -> Hashable:
+        """Equal for views that see the same."""
+        return self.tenant_key, self._user_mark
+
+    @property
     def token_kind(self) -> str:
         return self._credential.kind
 
     @property
     def bot(self) -> Object | None:
         """The bot's own ``open_id``, ``app_name`` and so on, once fetched."""
-        return self._as_bot._bot
+        return self._identity.bot
+
+    @property
+    def _credential(self) -> Credential:
+        return self._user or self._identity.credential
 
     @property
     def is_logged_in(self) -> bool:
@@ -120,7 +153,8 @@ class Transport:
         try:
             async with open_nursery() as nursery:
                 session.nursery = nursery
-                nursery.start_soon(self.login.watch)
+                log_in = self.store_app.check if self.store_app else self.login.tenant_token
+                nursery.start_soon(self.login.watch, log_in)
                 try:
                     yield
                 finally:
@@ -131,7 +165,7 @@ class Transport:
 
     def chat_lock(self, chat: str) -> Line:
         """Sends to one chat take turns, so that a rate limit does not reorder them."""
-        return self.session.chats.setdefault(chat, Line())
+        return self.session.chats.setdefault((self.tenant_key, chat), Line())
 
     async def call(
         self,
@@ -170,7 +204,7 @@ class Transport:
         return await Call(
             session,
             _name(method, path),
-            endpoint_of(method, path),
+            self._endpoint(method, path),
             lambda own: self._request(method, self._url(path), own | headers, body),
             Retries(safe),
             self._credential,
@@ -197,7 +231,7 @@ class Transport:
                 if not opened:
                     await download.aclose()
 
-        what, endpoint = _name("GET", path), endpoint_of("GET", path)
+        what, endpoint = _name("GET", path), self._endpoint("GET", path)
         call = Call(self.session, what, endpoint, request, Retries(safe=True), self._credential)
         try:
             await call.run(self._counters)
@@ -220,21 +254,33 @@ class Transport:
         call = Call(self.session, "getting a token", _LOGIN, request, retries, None, login.secrets)
         return await call.run(self._counters)
 
+    async def _tenant_token(self, key: str) -> tuple[str, float]:
+        assert self.store_app is not None
+        return await self.store_app.tenant_token(key)
+
     async def token(self) -> str:
         return (await self._credential.authorization(self.session)).rpartition(" ")[2]
 
+    async def try_credentials(self) -> None:
+        """Raises `LoginError` if the platform refuses the app."""
+        await (self.store_app.check() if self.store_app else self.token())
+
     async def identify(self) -> Object:
-        asker = self._as_bot
+        identity = self._identity
 
         async def fetch() -> None:
-            asker._bot = as_object((await asker.call("GET", "/bot/v3/info", safe=True)).get("bot"))
+            info = await self.acting_as(None).call("GET", "/bot/v3/info", safe=True)
+            identity.bot = as_object(info.get("bot"))
 
-        await self.session.fetch_once(asker, lambda: self.bot is None, fetch)
-        return self.bot or {}
+        await self.session.fetch_once(identity, lambda: identity.bot is None, fetch)
+        return identity.bot or {}
 
     async def is_reachable(self) -> bool:
         """Whether the API takes our token. It asks once, so that the answer is for this moment."""
         try:
+            if self.store_app is not None:  # one tenant's trouble is no outage
+                await self.store_app.probe()
+                return True
             authorization = await self._credential.authorization(self.session)
         except LarkError:
             return False
@@ -248,6 +294,11 @@ class Transport:
                 self._credential.refused(authorization)
             return not answers.may_be_outage(error)
         return True
+
+    def _endpoint(self, method: str, path: str) -> Endpoint:
+        """Each tenant has rate limits of its own."""
+        found = endpoint_of(method, path)
+        return Endpoint(found.label, f"{self.tenant_key} {found.key}") if self.tenant_key else found
 
     def _url(self, path: str) -> str:
         return f"{self.settings.domain}/open-apis{path}"

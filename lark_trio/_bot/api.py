@@ -12,6 +12,7 @@ from .._api.cache import Cache
 from .._api.caller import Caller
 from .._api.client import BaseApi
 from .._api.messages import random_seed
+from .._api.store_app import parse_tenant_key
 from .._api.tokens import Credential, Fixed
 from .._api.users import code_flow
 from .._api.users.asking import TIMEOUT, Manner
@@ -38,8 +39,16 @@ class Api(BaseApi):
     def __init__(self, caller: Caller, cache: Cache, grants: Grants | None = None) -> None:
         super().__init__(caller)
         self._cache = cache
-        self._grants = grants or Grants(caller.transport)
-        self._context = Context(caller.host, self, caller, NoSession())
+        self._grants: Grants = grants or Grants(caller.transport)
+
+    @property
+    def _context(self) -> Context:
+        """For the messages that it fetches."""
+        return Context(self._caller.host, self, self._caller, NoSession())
+
+    def for_tenant(self, key: str) -> Api:
+        """For a store app: an `Api` that acts as the bot in one tenant. It makes no request."""
+        return self._in_tenant(parse_tenant_key(key))
 
     async def message(self, message_id: str) -> Message:
         """A message of a chat that the bot is in. A recalled one raises `ApiError`."""
@@ -98,8 +107,8 @@ class Api(BaseApi):
     async def finish_authorization(self, url: str, ticket: str | None) -> User:
         """Store the grant of a browser that has come back to `url`, and tell whose it is."""
         found = await self._caller.run(code_flow.finish, self._grants, str(url), ticket)
-        name, email, avatar = (as_text(found.get(n)) for n in ("name", "email", "avatar_url"))
-        return dataclasses.replace(user_of(found), name=name, email=email, avatar_url=avatar)
+        known = {n: as_text(found.get(n)) for n in ("name", "email", "avatar_url", "tenant_key")}
+        return dataclasses.replace(user_of(found), **known)
 
     async def forget_user(self, open_id: str) -> None:
         """Delete a user's stored grant, if there is one."""
@@ -110,17 +119,21 @@ class Api(BaseApi):
         await self._caller.run(credential.grant)
         return self._acting_as(credential)
 
+    def _in_tenant(self, key: str) -> Api:
+        view = self._transport.in_tenant(key)
+        return Api(self._caller.through(view), self._cache, self._grants.through(view))
+
     def _acting_as(self, credential: Credential) -> Api:
-        """It has a cache of its own, as what can be seen depends on who looks."""
-        caller = Caller(self._transport.acting_as(credential), self._caller.host)
-        return Api(caller, Cache(), self._grants)
+        caller = self._caller.through(self._transport.acting_as(credential))
+        return Api(caller, self._cache, self._grants)
 
     async def _cached(
         self, look_up: Callable[[BaseApi, str], Awaitable[tuple[T, ...]]], id: str
     ) -> tuple[T, ...]:
         if not isinstance(id, str) or not id:
             raise ValueError(f"give an id, such as message.sender.open_id or chat_id, not {id!r}")
-        caller = self._context.caller
+        caller = self._caller
         on_trio = BaseApi(Caller(caller.transport, Host()))  # the cache runs on Trio under aio too
         fetch = functools.partial(look_up, on_trio, id)
-        return await caller.run(self._cache.get, (look_up, id), fetch)
+        # What can be seen depends on who looks.
+        return await caller.run(self._cache.get, (caller.transport.viewer, look_up, id), fetch)

@@ -61,15 +61,18 @@ class _Checks:
 
     async def credentials(self) -> str:
         try:
-            await self.transport.token()
+            await self.transport.try_credentials()
         except LoginError:
             # An app on the other brand may look unknown here. Discovery tells the two apart.
             with suppress(NetworkError):
                 try:
-                    await self.brand()
+                    if not self._settings.store_app:
+                        await self.brand()
                 except WrongDomainError:
                     return "cannot be checked on this domain"
             raise
+        if self._settings.store_app:
+            return "the platform agreed to send an app_ticket"
         return "the platform gave a token"
 
     async def brand(self) -> str:
@@ -105,7 +108,12 @@ class _Checks:
 
 async def _doctor(settings: Settings) -> int:
     checks = _Checks(settings)
-    steps = ("settings", "dns", "proxy", "tls", "credentials", "brand", "bot", "gateway")
+    steps = ["settings", "dns", "proxy", "tls", "credentials"]
+    if settings.store_app:
+        last_word = "set the request URL of this store app's webhook, and subscribe to them"
+    else:
+        steps += ["brand", "bot", "gateway"]
+        last_word = "choose the long connection and subscribe to them"
     timeout = 1.5 * settings.timing.connect_timeout
     async with checks.transport.open():
         for step in steps:
@@ -118,7 +126,7 @@ async def _doctor(settings: Settings) -> int:
                     problem = str(error)
             print(printable(f"FAIL  {step:<12}{problem}"))
             return 1
-    print("If no events come: in the console, choose the long connection and subscribe to them.")
+    print(f"If no events come: in the console, {last_word}.")
     return 0
 
 

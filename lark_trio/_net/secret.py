@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -31,12 +32,13 @@ class AppSecret:
         self._provider = settings.secret_provider
         self._host = Host() if isinstance(self._provider, SecretFile) else host
         self._value = settings.app_secret
-        self._has_worked = False
+        #: The last ones that the platform took, which users' grants may be encrypted with.
+        self.earlier: deque[str] = deque(maxlen=8)
 
     @property
     def may_be_rotating(self) -> bool:
         """Whether a refusal is likely to pass, once the provider has caught up."""
-        return self._provider is not None and self._has_worked
+        return self._provider is not None and bool(self.earlier)
 
     async def get(self) -> str:
         """Empty for an app that has only an assertion."""
@@ -52,8 +54,9 @@ class AppSecret:
         except LoginError as refusal:
             if not (blames_secret(refusal) and await self._has_newer_than(secret)):
                 raise
-            result = await log_in(self._value)
-        self._has_worked = True
+            result = await log_in(secret := self._value)
+        if secret not in self.earlier:
+            self.earlier.append(secret)
         return result
 
     async def _has_newer_than(self, refused: str) -> bool:

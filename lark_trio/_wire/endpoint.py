@@ -62,7 +62,7 @@ def parse_endpoint(url: str) -> Endpoint:
         raise NetworkError("discovery gave no usable WebSocket URL") from None
 
 
-def login_refusal(code: int, msg: str, domain: str) -> LoginError:
+def login_refusal(code: int, msg: str, domain: str, store_app: bool = False) -> LoginError:
     said = f"{domain} refused the login (code {code}: {msg or 'no reason given'})"
     if code == WRONG_DOMAIN:
         other = {FEISHU: '"lark"', LARK: '"feishu"'}.get(domain, '"feishu" or "lark"')
@@ -74,9 +74,10 @@ def login_refusal(code: int, msg: str, domain: str) -> LoginError:
             f"{said}: an app may hold 50 long connections, so stop some of its other clients",
             code=code,
         )
+    kind = "store" if store_app else "custom (self-built)"
     return LoginError(
         f"{said}: check the app id and secret in the developer console, and that the app is a "
-        "custom (self-built) one and enabled",
+        f"{kind} one and enabled",
         code=code,
     )
 

@@ -23,6 +23,7 @@ from .oauth import Grant, scope_field, seconds
 log = logging.getLogger("lark_trio.api")
 
 TIMEOUT = 300.0
+BUTTON = "Authorize · 去授权"
 _TITLE = "Authorization · 授权"
 _PROMPT = "To go on, I need your permission to act as you.\n继续操作需要你的授权。"
 _GRANTED = "Authorized. 已授权。"
@@ -84,7 +85,7 @@ class Asking:
         return grant
 
     async def _in_turn(self) -> Grant:
-        values, name = self.grants.transport.values, f"grant/failure/{self.open_id}"
+        values, name = self.grants.transport.values, self.grants.name("failure", self.open_id)
         earlier = await values.get(name)
         async with self.grants.lock("asking", self.open_id):
             if (grant := await self.grants.current(self.open_id)).covers(self.scopes):
@@ -121,7 +122,7 @@ class Asking:
         lines = [self.manner.prompt or _PROMPT, "\n".join(sorted(self.scopes))]
         if not flow.get("verification_uri_complete"):
             lines.append(f"Code · 验证码: {as_text(flow.get('user_code'))}")
-        button = cards.link_button("Authorize · 去授权", link, style="primary")
+        button = cards.link_button(BUTTON, link, style="primary")
         card = cards.card(*filter(None, lines), button, title=_TITLE)
         card["config"]["enable_forward"] = False
         return card

@@ -13,6 +13,7 @@ import trio
 
 from ..._base.errors import ApiError, AuthorizationError, InboxError, NetworkError
 from ..._base.json import Object, as_text
+from ..store_app import no_tenant
 from ..tokens import Fixed
 from ..transport import Transport
 from .lease import lease
@@ -30,14 +31,14 @@ _MARK_SECONDS = 86400
 MAX_UNSAVED = 1000
 
 
+#: Refreshes that the store has not taken yet, by name: what was there, and what replaces it.
+_Unsaved = dict[str, tuple[bytes | None, Grant]]
+
+
 class _Stored(NamedTuple):
     sealed: bytes | None
     #: None if there is none, or if it was sealed with another key.
     grant: Grant | None
-
-
-def _name(open_id: str) -> str:
-    return f"grant/user/{open_id}"
 
 
 def _ttl(grant: Grant) -> float:
@@ -55,17 +56,25 @@ async def _insist(write: Callable[..., Awaitable[None]], *args: object) -> None:
 class Grants:
     """Each call reads the store, so that it sees at once what another replica did."""
 
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, unsaved: _Unsaved | None = None) -> None:
         self.transport = transport
         self.sealer = Sealer(transport)
-        #: Refreshes that the store has not taken yet: what was there, and what replaces it.
-        self._unsaved: dict[str, tuple[bytes | None, Grant]] = {}
+        self._unsaved = {} if unsaved is None else unsaved
+
+    def through(self, view: Transport) -> Grants:
+        """Those of another tenant."""
+        return Grants(view, self._unsaved)
+
+    def name(self, purpose: str, open_id: str) -> str:
+        """Of a user's value in the store."""
+        tenant = self.transport.tenant_key
+        if self.transport.store_app and not tenant:
+            no_tenant()
+        return f"grant/{purpose}/{tenant}/{open_id}"
 
     def lock(self, purpose: str, open_id: str) -> AbstractAsyncContextManager[None]:
-        transport = self.transport
-        return lease(
-            transport.values, f"grant/{purpose}/{open_id}", transport.settings.timing.lease
-        )
+        values, timing = self.transport.values, self.transport.settings.timing
+        return lease(values, self.name(purpose, open_id), timing.lease)
 
     async def current(self, open_id: str, refused: str = "") -> Grant:
         """The user's grant, refreshed if it is due or its token was `refused`. It may be empty."""
@@ -85,7 +94,8 @@ class Grants:
 
         grant = (await self._latest(open_id)).grant or Grant()
         if is_stale(grant):
-            await self.transport.session.fetch_once(_name(open_id), lambda: True, refresh)
+            name = self.name("user", open_id)
+            await self.transport.session.fetch_once(name, lambda: True, refresh)
             grant = (await self._latest(open_id)).grant or Grant()
         return grant
 
@@ -94,14 +104,16 @@ class Grants:
         grant = grant_of(answer, asked)
         as_them = self.transport.acting_as(Fixed(f"Bearer {grant.access_token}", "user"))
         user = await as_them.call("GET", "/authen/v1/user_info", safe=True)
-        owner = as_text(user.get("open_id"))
-        if not owner or open_id not in (None, owner):
+        owner, home = as_text(user.get("open_id")), as_text(user.get("tenant_key"))
+        tenant = self.transport.tenant_key
+        if not owner or open_id not in (None, owner) or tenant not in ("", home):
             raise AuthorizationError(
-                f"somebody other than {open_id or 'a known user'} used the link, so nothing was "
-                "kept: ask again",
+                f"somebody other than {open_id or 'a user of this tenant'} used the link, so "
+                "nothing was kept: ask again",
                 reason="wrong_user",
             )
-        name = _name(owner)
+        theirs = self.through(self.transport.in_tenant(home)) if self.transport.store_app else self
+        name = theirs.name("user", owner)
         sealed = await self.sealer.seal(name, msgspec.json.encode(grant))
         await _insist(self.transport.values.put, name, sealed, _ttl(grant))
         if missing := asked - grant.scopes:
@@ -111,7 +123,7 @@ class Grants:
         return user
 
     async def forget(self, open_id: str) -> None:
-        await self.transport.values.put(_name(open_id), None)
+        await self.transport.values.put(self.name("user", open_id), None)
 
     async def _refresh(self, open_id: str, sealed: bytes | None, old: Grant) -> None:
         """Cancellation waits for this: once the request is out, its answer is the only copy."""
@@ -120,7 +132,7 @@ class Grants:
             new = await self._exchange(open_id, old)
         if asking.cancelled_caught:
             raise NetworkError(f"the platform did not refresh {open_id}'s token in time")
-        self._unsaved[open_id] = sealed, new
+        self._unsaved[self.name("user", open_id)] = sealed, new
         if len(self._unsaved) > MAX_UNSAVED:
             del self._unsaved[next(iter(self._unsaved))]
         with trio.move_on_after(timing.lease, shield=True):
@@ -145,24 +157,25 @@ class Grants:
 
     async def _save(self, open_id: str) -> None:
         """It replaces only the grant that was refreshed, never a newer one or a forgotten one."""
-        if (unsaved := self._unsaved.get(open_id)) is None:
+        name = self.name("user", open_id)
+        if (unsaved := self._unsaved.get(name)) is None:
             return
-        name, (expected, new) = _name(open_id), unsaved
+        expected, new = unsaved
         sealed = await self.sealer.seal(name, msgspec.json.encode(new))
         while not await self.transport.values.swap(name, expected, sealed, _ttl(new)):
             expected, found = await self._read(open_id)
             # A replica that tried the same refresh token after us took the grant for ended.
             if found is None or found.access_token:
                 break
-        if self._unsaved.get(open_id) is unsaved:
-            del self._unsaved[open_id]
+        if self._unsaved.get(name) is unsaved:
+            del self._unsaved[name]
 
     async def _latest(self, open_id: str) -> _Stored:
         await self._save(open_id)
         return await self._read(open_id)
 
     async def _read(self, open_id: str) -> _Stored:
-        name = _name(open_id)
+        name = self.name("user", open_id)
         sealed = await self.transport.values.get(name)
         plain = None if sealed is None else await self.sealer.open(name, sealed)
         return _Stored(sealed, None if plain is None else msgspec.json.decode(plain, type=Grant))

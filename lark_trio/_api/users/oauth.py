@@ -81,6 +81,6 @@ def scope_field(scopes: frozenset[str]) -> str:
 
 
 def parse_open_id(typed: object) -> str:
-    if not isinstance(typed, str) or not re.fullmatch(r"ou_\S{1,200}", typed):
+    if not isinstance(typed, str) or not re.fullmatch(r"ou_[^\s/]{1,200}", typed):
         raise ValueError("name the user by their open id (ou_...), such as message.sender.open_id")
     return typed

@@ -31,12 +31,12 @@ class Sealer:
         return _FORMAT + nonce + cipher.encrypt(nonce, plain, name.encode())
 
     async def open(self, name: str, sealed: bytes) -> bytes | None:
-        """None if no key of ours made it. What was sealed before `token_key` was set opens too."""
-        plain = self._decrypt(await self._key(), name, sealed)
-        if plain is None and self._transport.settings.token_key:
-            secret = await self._transport.login.secret.get()
-            plain = self._decrypt(secret, name, sealed) if secret else None
-        return plain
+        """None if no key of ours made it. Any secret that this client has had is tried too."""
+        if (plain := self._decrypt(await self._key(), name, sealed)) is not None:
+            return plain
+        secret = self._transport.login.secret
+        keys = filter(None, (await secret.get(), *secret.earlier))
+        return next(filter(None, (self._decrypt(key, name, sealed) for key in keys)), None)
 
     async def _key(self) -> str:
         settings = self._transport.settings
