@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 from .._api.caller import Caller
 from .._base.host import Host, Parcel
 from .._wire.envelope import Envelope
+from .._wire.tenancy import tenant_of
 
 if TYPE_CHECKING:
     from .api import Api
@@ -87,3 +88,10 @@ class Context:
     api: Api
     caller: Caller
     session: Session
+
+    def of(self, event: Envelope) -> Context:
+        """The one that `event` gets. A store app's acts in the event's tenant."""
+        if self.caller.transport.store_app is None:
+            return self
+        api = self.api._in_tenant(tenant_of(event.raw))
+        return Context(self.host, api, api._caller, self.session)

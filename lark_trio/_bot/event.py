@@ -9,6 +9,7 @@ import msgspec
 
 from .._base.json import as_object, load_object
 from .._wire.envelope import Envelope, moment
+from .._wire.tenancy import tenant_of
 from .context import Context
 from .routes import Layer, Scope
 
@@ -28,7 +29,7 @@ class Event:
         self.raw = envelope.raw
         #: Whether the platform waits for a result, as for a card click.
         self.is_callback = envelope.is_callback
-        #: The HTTP API of the client that got this event.
+        #: The HTTP API of the client that got this event, in the event's tenant.
         self.api = context.api
         self._envelope = envelope
         self._context = context
@@ -40,6 +41,11 @@ class Event:
     def data(self) -> dict[str, Any]:
         """The body: the envelope's ``event``."""
         return self._envelope.body
+
+    @property
+    def tenant_key(self) -> str:
+        """The tenant that it happened in, for `Api.for_tenant`. Empty if it names none."""
+        return tenant_of(self.raw) or self._context.caller.transport.tenant_key
 
     @property
     def created_at(self) -> datetime | None:

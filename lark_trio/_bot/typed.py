@@ -97,4 +97,4 @@ KNOWN_TYPES = frozenset(_CLASSES).union(
 
 
 def make_event(envelope: Envelope, context: Context) -> Event:
-    return _CLASSES.get(envelope.type, Event)(envelope, context)
+    return _CLASSES.get(envelope.type, Event)(envelope, context.of(envelope))

@@ -18,6 +18,8 @@ class User:
     name: str = field(default="", compare=False)
     email: str = field(default="", compare=False, repr=False)
     avatar_url: str = field(default="", compare=False, repr=False)
+    #: Only `Api.finish_authorization` gives it.
+    tenant_key: str = field(default="", compare=False, repr=False)
 
 
 def user_of(value: object) -> User:
