@@ -50,6 +50,10 @@ def checked(typed: Settings) -> Settings:
         parse_proxy(typed.proxy)
     if typed.assertion is not None:
         check_async(typed.assertion, "audience")
+    if not isinstance(typed.store_app, bool):
+        raise ConfigError(f"store_app must be True or False, not {type(typed.store_app).__name__}")
+    if typed.store_app and typed.assertion is not None:
+        raise ConfigError("a store app logs in with its secret: leave out assertion=")
     if typed.secret_provider is not None:
         check_async(typed.secret_provider)
     timing, encrypt_key = typed.timing, parse_credential("encrypt_key", typed.encrypt_key)

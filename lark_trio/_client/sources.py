@@ -13,6 +13,7 @@ from .._inbox.urls import MEMORY
 from .._sources.link.reconnect import Link
 from .._sources.webhook.replays import Replays
 from .._sources.webhook.source import Webhook
+from .tickets import less_tickets
 
 if TYPE_CHECKING:
     from .parts import Parts
@@ -21,15 +22,25 @@ MakeSource = Callable[["Parts", Sink], Source]
 
 
 def link(parts: Parts, sink: Sink) -> Source:
-    return Link(parts.settings, parts.link, parts.host, parts.board, parts.counters, sink)
+    if parts.settings.store_app:
+        raise ConfigError(
+            "the platform gives a store app no long connection, only webhooks: serve it with "
+            "`lark-trio run --webhook HOST:PORT`, client.asgi() or platform.serve(webhook=True)"
+        )
+    return any_link(parts, sink)
+
+
+def any_link(parts: Parts, sink: Sink) -> Source:
+    """For the embedded platform, which gives one even to a store app."""
+    sink, secret = less_tickets(parts.transport, sink), parts.transport.login.secret
+    return Link(parts.settings, parts.link, parts.host, parts.board, parts.counters, sink, secret)
 
 
 def webhook(parts: Parts, sink: Sink) -> Source:
     """`sink` gets only payloads that are verified, decrypted and no replay."""
-    settings = parts.settings
-    # A store app can log in only once an event has brought its ticket.
-    log_in = None if settings.store_app else parts.transport.token
+    settings, log_in = parts.settings, parts.transport.try_credentials
     replays = Replays(parts.values, durable=settings.inbox not in (None, MEMORY))
+    sink = less_tickets(parts.transport, sink)
     return Webhook(settings, log_in, replays, parts.board, parts.counters, sink)
 
 

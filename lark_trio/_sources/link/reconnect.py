@@ -14,6 +14,7 @@ from ..._base.settings import Settings
 from ..._base.source import Reply, Sink
 from ..._base.stats import Counters
 from ..._base.status import Board, State
+from ..._net.secret import AppSecret
 from ..._wire.timing import STABLE, Schedule
 from .connection import Connection
 from .discovery import discover
@@ -33,7 +34,9 @@ class Link:
         board: Board,
         counters: Counters,
         sink: Sink,
+        secret: AppSecret,
     ) -> None:
+        self._secret = secret
         self._settings = settings
         self._options = options
         self._host = host
@@ -132,7 +135,7 @@ class Link:
             self._board.change(State.CONNECTING)
         try:
             endpoint, config = await discover(
-                settings, self._options, self._host, settings.timing.connect_timeout
+                settings, self._options, self._host, settings.timing.connect_timeout, self._secret
             )
             self._schedule.update(config)
             connection = Connection(
