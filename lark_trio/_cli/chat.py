@@ -13,6 +13,7 @@ import trio
 from .._base.env import VARIABLES
 from .._base.host import Host
 from .._base.tasks import open_nursery
+from .._client import sources
 from .._client.client import BaseClient
 from .._client.parts import parts_of
 from ..testing import Chat, Platform
@@ -39,7 +40,7 @@ async def _lines() -> AsyncIterator[str]:
 async def _converse(client: BaseClient, platform: Platform, chat: Chat, screen: Screen) -> None:
     await platform.connected(timeout=float("inf"))
     screen.say(HELP)
-    user = User(chat, screen)
+    user = User(platform, chat, screen)
     async with aclosing(_lines()) as lines:  # type: ignore[type-var]
         async for line in lines:
             if line in (":q", ":quit"):
@@ -67,7 +68,8 @@ async def _chat(client: BaseClient, group: bool, host: Host) -> int:
         screen = Screen(platform, chat)
         nursery.start_soon(screen.follow)
         nursery.start_soon(_converse, platform.attach(client), platform, chat, screen)
-        fine = await serve_all([client], host)
+        with parts_of(client).fed_by(sources.any_link):
+            fine = await serve_all([client], host)
         screen.refresh()
         nursery.cancel_scope.cancel()
     return 0 if fine else 1

@@ -7,8 +7,9 @@ import shlex
 
 import trio
 
+from .._api.users.asking import BUTTON
 from .._content.writing import Mention
-from ..testing import Ack, BotMessage, Chat, Delivery
+from ..testing import Ack, BotMessage, Chat, Delivery, Platform
 from .chat_screen import Screen
 
 HELP = "Type a message. :1 presses button 1, :help lists the other commands, :quit leaves"
@@ -22,6 +23,7 @@ _COMMANDS = """\
 :file PATH           send a file or an image
 :voice PATH          send a voice message
 :comment TEXT        mention the bot in a comment on a document
+:authorize [no]      let the bot act as you, or decline
 @bot, @all           mention, anywhere in a message"""
 _MENTION = re.compile(r"@(bot|all)(?![a-z0-9-]|\.[a-z])", re.IGNORECASE)  # but not in me@bot.io
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -42,7 +44,8 @@ async def _read(typed: str) -> tuple[trio.Path, bytes]:
 class User:
     """A mistake in a line raises `ValueError`, `LookupError` or `OSError`."""
 
-    def __init__(self, chat: Chat, screen: Screen) -> None:
+    def __init__(self, platform: Platform, chat: Chat, screen: Screen) -> None:
+        self._platform = platform
         self._chat = chat
         self._screen = screen
         #: Both sides' messages, oldest first, and how many of the bot's have been put there.
@@ -56,11 +59,13 @@ class User:
         if word == ":help":
             self._screen.say(_COMMANDS)
         elif word.startswith(":") and word[1:].isdecimal():
-            self._report(await self._press(int(word[1:]), shlex.split(rest)))
+            await self._press(int(word[1:]), shlex.split(rest))
         elif word == ":choose":
             self._report(await self._choose(shlex.split(rest)))
         elif word == ":comment":
             await self._chat.comment(rest, quote="a passage")
+        elif word == ":authorize":
+            await self._authorize(rest)
         elif word == ":recall":
             await self._recall()
         else:
@@ -101,15 +106,26 @@ class User:
         self._said.remove(own[-1])
         await self._chat.recall(own[-1])
 
+    async def _authorize(self, answer: str) -> None:
+        if answer.lower() not in ("", "yes", "no"):
+            raise ValueError("write :authorize, or :authorize no")
+        try:
+            await self._platform.authorize(self._chat, allow=answer.lower() != "no", timeout=2)
+        except TimeoutError:
+            raise LookupError("the bot is not asking to act as you") from None
+
     def _cards(self) -> list[BotMessage]:
         return [message for message in reversed(self._chat.messages) if not message.recalled]
 
-    async def _press(self, number: int, fields: list[str]) -> Ack:
+    async def _press(self, number: int, fields: list[str]) -> None:
         card = next((message for message in self._cards() if message.buttons), None)
         if card is None or not 1 <= number <= len(card.buttons):
             raise LookupError(f"there is no button :{number}")
         form = dict(field.partition("=")[::2] for field in fields) or None
-        return await self._chat.click(card, card.buttons[number - 1], form=form)
+        if (label := card.buttons[number - 1]) == BUTTON:
+            await self._authorize("yes")
+        else:
+            self._report(await self._chat.click(card, label, form=form))
 
     async def _choose(self, words: list[str]) -> Ack:
         if len(words) < 2:

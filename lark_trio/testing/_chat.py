@@ -291,7 +291,8 @@ class Chat:
             **{name: value for name, value in optional.items() if value},
             **(fields or {}),
         }
-        sender = {"sender_id": {"open_id": self.open_id}, "sender_type": "user", "tenant_key": "t1"}
+        ids, tenant = {"open_id": self.open_id}, self._room.tenant
+        sender = {"sender_id": ids, "sender_type": "user", "tenant_key": tenant}
         delivery = self._room.deliver(MESSAGE, {"sender": sender, "message": message})
         delivery.message_id = posted.id
         return await delivery._send(1) if deliver else delivery

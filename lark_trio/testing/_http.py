@@ -1,4 +1,4 @@
-"""The embedded platform's HTTP side: logins, tokens, limits, routing and injected faults."""
+"""The embedded platform's HTTP side: limits, routing and injected faults."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
 
-import trio
-
 from .._base.json import Object, as_text, load_object
 from .._net.server import Reply, Request
 from .._wire.endpoint import DISCOVERY_PATH
@@ -21,17 +19,16 @@ from ._comments import Comments
 from ._directory import Directory
 from ._gateway import Gateway
 from ._history import History
+from ._logins import Bearer, Logins
 from ._messaging import Messaging
-from ._rooms import BOT_NAME, BOT_OPEN_ID, Room, State
+from ._oauth import OAuth
+from ._rooms import BOT_NAME, BOT_OPEN_ID, State
 from ._routes import Routes
-from ._rules import Call, Rates, Refusal, json_reply
-from ._world import KEPT, keep
+from ._rules import Call, Rates, Refusal, json_reply, require
+from ._world import KEPT
 
-TOKEN_SECONDS = 7200
-_TOKEN_PATH = "/open-apis/auth/v3/tenant_access_token/internal"
-_APP_TOKEN_PATH = "/open-apis/auth/v3/app_access_token/internal"
-_OAUTH_PATH = "/oauth/v3/token"
-_LOGINS = (DISCOVERY_PATH, _TOKEN_PATH, _APP_TOKEN_PATH, _OAUTH_PATH)
+_TOKEN_PATHS = ("/oauth/v3/token", "/open-apis/authen/v2/oauth/token")
+_DEVICE_PATH = "/oauth/v1/device_authorization"
 
 
 @dataclass
@@ -44,25 +41,31 @@ class Fault:
 
 
 class Service:
-    def __init__(
-        self, gateway: Gateway, state: State, direct_room: Callable[[str], Room | None]
-    ) -> None:
-        self.secrets: dict[str, str] = {}
-        self.gateway_base = ""
+    def __init__(self, gateway: Gateway, state: State) -> None:
+        self.base = self.gateway_base = ""
         self.requests: deque[Request] = deque(maxlen=KEPT)
         self.faults: list[Fault] = []
-        #: Each token's app and end.
-        self.tokens: dict[str, tuple[str, float]] = {}
-        self._newest: dict[str, str] = {}
+        self.logins = logins = Logins()
+        self.oauth = OAuth(logins)
+        self._app_logins = {
+            DISCOVERY_PATH: self._discover,
+            "/open-apis/auth/v3/tenant_access_token/internal": logins.tenant_token,
+            "/open-apis/auth/v3/app_access_token/internal": logins.app_token,
+            "/open-apis/auth/v3/app_ticket/resend": logins.resend_ticket,
+            "/open-apis/auth/v3/app_access_token": logins.store_app_token,
+            "/open-apis/auth/v3/tenant_access_token": logins.store_tenant_token,
+        }
+        self._state = state
         self.own_routes = Routes(state.world)
         self._gateway = gateway
         self._world = state.world
         self._rates = rates = Rates()
         cardkit = CardKit(state.world, rates)
-        im = Messaging(state, rates, cardkit, direct_room)
+        im = Messaging(state, rates, cardkit)
         directory, history, comments = Directory(state), History(state), Comments(state)
         routes: dict[str, Callable[[Call], Any]] = {
             "GET /bot/v3/info": self._bot,
+            "GET /authen/v1/user_info": self._user_info,
             "GET /contact/v3/users/*": directory.user,
             "GET /im/v1/chats/*": directory.chat,
             "GET /im/v1/chats/*/members": history.members,
@@ -113,16 +116,16 @@ class Service:
     async def _route(self, request: Request) -> Reply:
         path = request.path.removesuffix("/")
         if own := self.own_routes.find(request.method, path):
-            if not path.startswith("/open-apis/auth/"):
-                self._authenticate(request)
-            return await self.own_routes.answer(request, *own)
-        if request.method == "POST" and path in _LOGINS:
-            return json_reply(self._log_in(path, load_object(request.body) or {}))
+            is_login = path.startswith("/open-apis/auth/") or path in _TOKEN_PATHS
+            bearer = Bearer("", "") if is_login else self.logins.authenticate(request)
+            return await self.own_routes.answer(request, *own, bearer)
+        if request.method == "POST" and (reply := self._log_in(path, request)):
+            return reply
         for pattern, endpoint in self._routes:
             if found := pattern.fullmatch(f"{request.method} {path}"):
-                app_id = self._authenticate(request)
+                app_id, tenant, user = self.logins.authenticate(request)
                 for limit, window in ((50, 1), (1000, 60)):
-                    if wait := self._rates.wait((app_id, pattern, window), limit, window):
+                    if wait := self._rates.wait((app_id, tenant, pattern, window), limit, window):
                         raise Refusal(
                             99991400,
                             "request trigger frequency limit",
@@ -130,7 +133,9 @@ class Service:
                             x_ogw_ratelimit_limit=str(limit),
                             x_ogw_ratelimit_reset=str(math.ceil(wait)),
                         )
-                result = endpoint(Call(request, app_id, tuple(map(unquote, found.groups()))))
+                call = Call(request, app_id, tenant, user, tuple(map(unquote, found.groups())))
+                self._check_reach(call)
+                result = endpoint(call)
                 result = await result if inspect.isawaitable(result) else result
                 if isinstance(result, Reply):
                     return result
@@ -139,35 +144,36 @@ class Service:
         advice = f"the embedded platform has no such endpoint: add platform.route({route}, handler)"
         return json_reply({"msg": advice}, 404)
 
-    def _log_in(self, path: str, body: Object) -> Object:
-        """Any assertion will do: nothing here can check a signature."""
-        app_id = as_text(body.get("AppID") or body.get("app_id") or body.get("client_id"))
-        secret = body.get("AppSecret") or body.get("app_secret")
-        asserted = body.get("ClientAssertion") or body.get("client_assertion")
-        if app_id not in self.secrets or not (asserted or secret == self.secrets[app_id]):
-            raise Refusal(1000040345 if path == DISCOVERY_PATH else 10014, "bad credentials", 200)
-        if path == DISCOVERY_PATH:
-            url = self.gateway_base + self._gateway.issue_resource(app_id)
-            data = {"URL": url, "ClientConfig": self._gateway.client_config}
-            return {"code": 0, "msg": "", "data": data}
-        now, token = trio.current_time(), self._newest.get(app_id, "")
-        if self.tokens.get(token, ("", now))[1] - now < 1800:
-            token = self._newest[app_id] = self._world.new_id("t")
-            keep(self.tokens, token, (app_id, now + TOKEN_SECONDS))
-        left = round(self.tokens[token][1] - now)
-        if path == _OAUTH_PATH:
-            return {"code": 0, "access_token": token, "expires_in": left}
-        # A custom app has one tenant, and one token serves as both.
-        also = {"app_access_token": token} if path == _APP_TOKEN_PATH else {}
-        return {"code": 0, "msg": "ok", "tenant_access_token": token, "expire": left, **also}
+    def _log_in(self, path: str, request: Request) -> Reply | None:
+        if path in self._app_logins:
+            return json_reply(self._app_logins[path](load_object(request.body) or {}))
+        if path == _DEVICE_PATH:
+            return self.oauth.begin(request, self.base)
+        return self.oauth.token(request) if path in _TOKEN_PATHS else None
 
-    def _authenticate(self, request: Request) -> str:
-        token = request.headers.get("authorization", "").removeprefix("Bearer ")
-        app_id, end = self.tokens.get(token, ("", -math.inf))
-        if trio.current_time() >= end:
-            raise Refusal(99991663 if token else 99991661, "invalid access token")
-        return app_id
+    def _discover(self, body: Object) -> Object:
+        app_id = as_text(body.get("AppID"))
+        if not self.logins.knows(app_id, body.get("AppSecret"), body.get("ClientAssertion")):
+            raise Refusal(1000040345, "bad credentials", 200)
+        url = self.gateway_base + self._gateway.issue_resource(app_id)
+        data = {"URL": url, "ClientConfig": self._gateway.client_config}
+        return {"code": 0, "msg": "", "data": data}
+
+    def _check_reach(self, call: Call) -> None:
+        """A token reaches its own tenant's chats and messages. A user's only reads."""
+        require(not call.user or call.request.method == "GET", 99991668, "needs the bot's token")
+        to, within = call.body.get("receive_id"), call.request.query.get("container_id")
+        for id in (*call.ids, as_text(to), as_text(within)):
+            posted = self._state.messages.get(id)
+            room = posted.chat if posted else self._state.rooms.get(id)
+            require(not room or room.tenant == call.tenant, 10034, "the chat is another tenant's")
+
+    def _user_info(self, call: Call) -> Object:
+        require(call.user, 20005, "needs a user's token")
+        name = self._state.names.get(call.user, "")
+        return {"open_id": call.user, "name": name, "tenant_key": call.tenant}
 
     def _bot(self, call: Call) -> Reply:
+        require(not call.user, 99991668, "needs the bot's token")
         bot = {"open_id": BOT_OPEN_ID, "app_name": BOT_NAME, "avatar_url": "", "activate_status": 2}
         return json_reply({"code": 0, "msg": "ok", "bot": bot})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import trio
@@ -62,19 +61,12 @@ class _Upload(NamedTuple):
 
 
 class Messaging:
-    def __init__(
-        self,
-        state: State,
-        rates: Rates,
-        cardkit: CardKit,
-        direct_room: Callable[[str], Room | None],
-    ) -> None:
+    def __init__(self, state: State, rates: Rates, cardkit: CardKit) -> None:
         self._state = state
         self._rates = rates
         self._cardkit = cardkit
-        self._direct_room = direct_room
         self._uploads: dict[str, _Upload] = {}
-        self._uuids: dict[tuple[str, str], tuple[float, Posted]] = {}
+        self._uuids: dict[tuple[str, str, str], tuple[float, Posted]] = {}
 
     def send(self, call: Call) -> Object:
         id_type, to = (
@@ -82,7 +74,8 @@ class Messaging:
             as_text(call.body.get("receive_id")),
         )
         require(id_type in _ID_TYPES, 230001, "receive_id_type is missing or unknown")
-        room = self._state.rooms.get(to) if id_type == "chat_id" else self._direct_room(to)
+        state = self._state
+        room = state.rooms.get(to) if id_type == "chat_id" else state.open_direct(to, call.tenant)
         if room is None:
             raise Refusal(230002 if id_type == "chat_id" else 230034, "no such chat or user")
         return self._post(call, room, None)
@@ -204,7 +197,7 @@ class Messaging:
     def _post(self, call: Call, room: Room, parent: Posted | None) -> Object:
         (kind, content), uuid = self._content(call), as_text(call.body.get("uuid"))
         require(len(uuid) <= 50, 230001, "uuid is over 50 characters")
-        earlier = self._uuids.get((call.app_id, uuid))
+        earlier = self._uuids.get((call.app_id, call.tenant, uuid))
         if earlier and trio.current_time() - earlier[0] < 3600:
             return describe(earlier[1])
         require(not self._rates.wait(room.id, 5, 1), 230020, "5 messages a second in one chat")
@@ -222,5 +215,5 @@ class Messaging:
         if parent is not None:
             posted.attach(parent, in_thread=bool(call.body.get("reply_in_thread")))
         if uuid:
-            keep(self._uuids, (call.app_id, uuid), (trio.current_time(), posted))
+            keep(self._uuids, (call.app_id, call.tenant, uuid), (trio.current_time(), posted))
         return describe(posted)

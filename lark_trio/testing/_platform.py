@@ -28,6 +28,7 @@ from ._accounts import AccountControls
 from ._chat import Chat
 from ._gateway import Delivery, Gateway, Link, refusal_headers
 from ._http import Fault, Service
+from ._logins import TENANT
 from ._rooms import Room, State
 from ._routes import Handler
 from ._rules import json_reply
@@ -56,8 +57,9 @@ class Platform(AccountControls, WebhookControls):
         self._attached: WeakSet[object] = WeakSet()
         self._state = State(self._world)
         self._gateway = Gateway(self._world)
-        self._service = Service(self._gateway, self._state, self._direct_room)
-        self._service.secrets[self.app_id] = self.app_secret
+        self._service = Service(self._gateway, self._state)
+        self._service.logins.resend = self._resend_ticket
+        self._service.logins.secrets[self.app_id] = self.app_secret
         #: What discovery and each pong tell clients. Change it in place.
         self.client_config = self._gateway.client_config
 
@@ -82,7 +84,8 @@ class Platform(AccountControls, WebhookControls):
 
             kind = AsyncioClient
         app_id = app_id or self.app_id
-        secret = self._service.secrets.setdefault(app_id, self.app_secret)
+        secret = self._service.logins.secrets.setdefault(app_id, self.app_secret)
+        secret = options.pop("app_secret", secret)
         client = kind(app_id, secret, **{"trust_env": False, **options}, domain=self.domain)
         self._attached.add(client)
         return client
@@ -139,10 +142,11 @@ class Platform(AccountControls, WebhookControls):
         fragments: int = 1,
         card_frame: bool = False,
         app_id: str | None = None,
+        tenant: str = TENANT,
     ) -> Delivery:
         """Send an event to the app's webhook, or to one of its links in shuffled fragments."""
         kind = "card" if card_frame else "event"
-        delivery = self._delivery(app_id, event_type, data or {}, event_id, schema, kind)
+        delivery = self._delivery(app_id, event_type, data or {}, event_id, schema, kind, tenant)
         return await delivery._send(fragments)
 
     @on_trio
@@ -150,10 +154,17 @@ class Platform(AccountControls, WebhookControls):
         """Send any payload."""
         return await Delivery(self._gateway, self.app_id, payload, "event")._send(fragments)
 
-    def chat(self, user: str = "Ann", *, group: bool = False, app_id: str | None = None) -> Chat:
+    def chat(
+        self,
+        user: str = "Ann",
+        *,
+        group: bool = False,
+        app_id: str | None = None,
+        tenant: str = TENANT,
+    ) -> Chat:
         """A new chat between a user and the bot."""
-        deliver = functools.partial(self._delivery, app_id)
-        room = Room(self._world.new_id("oc"), group, deliver, self._state)
+        deliver = functools.partial(self._delivery, app_id, tenant=tenant)
+        room = Room(self._world.new_id("oc"), group, deliver, self._state, tenant)
         chat = Chat(keep(self._state.rooms, room.id, room), user)
         room.user = "" if group else chat.open_id
         return chat
@@ -249,10 +260,6 @@ class Platform(AccountControls, WebhookControls):
     async def _has_link(self, app_id: str) -> None:
         await self._world.until(lambda: self._gateway.live(app_id), TIMEOUT, "no link came up")
 
-    def _direct_room(self, user: str) -> Room | None:
-        rooms = reversed(self._state.rooms.values())
-        return next((room for room in rooms if user and room.user == user), None)
-
     def _delivery(
         self,
         app_id: str | None,
@@ -261,13 +268,14 @@ class Platform(AccountControls, WebhookControls):
         event_id: str | None = None,
         schema: int = 2,
         kind: str = "event",
+        tenant: str = TENANT,
     ) -> Delivery:
         app_id, event_id, now = (
             app_id or self.app_id,
             event_id or self._world.new_id("ev"),
             time.time(),
         )
-        origin = {"app_id": app_id, "tenant_key": "t1"}
+        origin = {"app_id": app_id} | ({"tenant_key": tenant} if tenant else {})
         if schema == 1:
             body = {"type": event_type, **origin, **data}
             envelope = {"type": "event_callback", "uuid": event_id, "ts": f"{now:.6f}", "token": ""}
@@ -298,7 +306,7 @@ class Platform(AccountControls, WebhookControls):
             with scope:
                 async with open_nursery() as nursery:
                     self._nursery = nursery
-                    self.domain = await self._listen(nursery, "http", answer)
+                    self.domain = self._service.base = await self._listen(nursery, "http", answer)
                     self._service.gateway_base = await self._listen(
                         nursery, "ws", self._gateway.serve_connection
                     )

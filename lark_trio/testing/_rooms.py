@@ -93,8 +93,11 @@ class Document:
 
 
 class Room:
-    def __init__(self, chat_id: str, group: bool, deliver: Deliver, state: State) -> None:
+    def __init__(
+        self, chat_id: str, group: bool, deliver: Deliver, state: State, tenant: str
+    ) -> None:
         self.id = chat_id
+        self.tenant = tenant
         self.group = group
         self.deliver = deliver
         self.state = state
@@ -135,3 +138,18 @@ class State:
         self.messages: dict[str, Posted] = {}
         self.clicks: dict[str, Click] = {}
         self.documents: dict[str, Document] = {}
+
+    def direct_room(self, user: str, tenant: str) -> Room | None:
+        rooms = reversed(self.rooms.values())
+        return next((r for r in rooms if user and (r.user, r.tenant) == (user, tenant)), None)
+
+    def open_direct(self, user: str, tenant: str) -> Room | None:
+        """A bot's first message to a member of a group begins their direct chat."""
+        if room := self.direct_room(user, tenant):
+            return room
+        shared = (r for r in self.rooms.values() if user in r.members and r.tenant == tenant)
+        if (group := next(shared, None)) is None:
+            return None
+        room = Room(self.world.new_id("oc"), False, group.deliver, self, tenant)
+        room.user, room.members = user, {user}
+        return keep(self.rooms, room.id, room)

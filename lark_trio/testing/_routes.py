@@ -14,6 +14,7 @@ from urllib.parse import unquote
 from .._base.errors import describe
 from .._net import server
 from ._files import file_reply, parse_form
+from ._logins import Bearer
 from ._rules import json_reply
 from ._world import World, keep
 
@@ -26,6 +27,9 @@ class Request(server.Request):
 
     #: The values of the route's placeholders.
     ids: dict[str, str]
+    #: The tenant that its token is for, and the user's open id if it is a user's token.
+    tenant: str = ""
+    user: str = ""
 
     @property
     def json(self) -> Any:
@@ -82,10 +86,10 @@ class Routes:
         return None
 
     async def answer(
-        self, request: server.Request, handler: Handler, ids: dict[str, str]
+        self, request: server.Request, handler: Handler, ids: dict[str, str], by: Bearer
     ) -> server.Reply:
         async def on_the_tests_loop() -> object:
-            result = handler(Request(**vars(request), ids=ids))
+            result = handler(Request(**vars(request), ids=ids, tenant=by.tenant, user=by.user))
             return await result if inspect.isawaitable(result) else result
 
         try:

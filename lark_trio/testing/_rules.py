@@ -37,6 +37,9 @@ class Call:
 
     request: Request
     app_id: str
+    tenant: str
+    #: The open id of the user whose token it carries, if it is a user's.
+    user: str
     #: The ids in its path.
     ids: tuple[str, ...]
 
