@@ -1,4 +1,4 @@
-"""The tokens that calls carry: keeping one, and renewing it. `tenant.py` gets the usual kind."""
+"""The tokens that calls carry: keeping one, and renewing it. `login.py` gets the usual kind."""
 
 from __future__ import annotations
 
@@ -23,6 +23,9 @@ RENEW_PAUSE = 30.0
 class Credential(Protocol):
     """One kind of token, as a call sees it."""
 
+    #: Whose it is, as the platform puts it: ``"tenant"`` or ``"user"``.
+    kind: str
+
     @property
     def is_valid(self) -> bool:
         """Whether `authorization` has no need to wait."""
@@ -42,7 +45,8 @@ class Fixed:
 
     is_valid = True
 
-    def __init__(self, authorization: str) -> None:
+    def __init__(self, authorization: str, kind: str = "tenant") -> None:
+        self.kind = kind
         self._authorization = authorization
 
     async def authorization(self, session: Session) -> str:
@@ -73,6 +77,8 @@ class _Token:
 class Expiring:
     """A token that `fetch` gets, with its lifetime in seconds."""
 
+    kind = "tenant"
+
     def __init__(self, fetch: Callable[[], Awaitable[tuple[str, float]]]) -> None:
         self._fetch = fetch
         self._token: _Token | None = None
@@ -83,7 +89,7 @@ class Expiring:
 
     async def authorization(self, session: Session) -> str:
         if not self.is_valid:
-            await session.fetch_once(self, lambda: not self.is_valid, self._replace)
+            await session.fetch_once(self, lambda: not self.is_valid, self.replace)
         assert self._token is not None
         return self._token.authorization
 
@@ -100,11 +106,12 @@ class Expiring:
 
         async def renew(session: Session) -> None:
             try:
-                await session.fetch_once(self, lambda: self._token is token, self._replace)
+                await session.fetch_once(self, lambda: self._token is token, self.replace)
             except LarkError as error:
                 log.warning("keeping the old token, as renewing it failed: %s", error)
 
         return renew
 
-    async def _replace(self) -> None:
+    async def replace(self) -> None:
+        """Fetch one now."""
         self._token = _Token(*await self._fetch())

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import functools
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
 
 import trio
 
-from .._base.errors import ApiError, LarkError
+from .._base.errors import ApiError, ConfigError, LarkError
 from .._base.host import Host
 from .._base.json import Object, as_object, dump
 from .._base.settings import Settings
@@ -21,10 +22,12 @@ from .._net.login import json_headers
 from . import answers
 from .call import Call
 from .endpoints import Endpoint, endpoint_of
+from .login import Login, LoginRequest
 from .pacing import Line
 from .retries import Retries
 from .session import Session
-from .tenant import fetch_tenant_token
+from .store_app import StoreApp
+from .tenants import Identity, Tenants
 from .tokens import Credential, Expiring, Fixed
 
 _LOGIN = Endpoint("login", "login")
@@ -37,47 +40,106 @@ def _name(method: str, path: str) -> str:
 class Transport:
     """Calls are made between `acquire` and `release`, which share connections among them.
 
-    A call carries the client's own token, unless it is given another `credential`.
+    A call carries the client's own token. `acting_as` and `in_tenant` give views that carry
+    another, and that share the connections, limits and counters.
     """
+
+    #: Of a store app's view: the tenant that it acts in.
+    tenant_key = ""
+    _user: Credential | None = None
+    #: Stands for `_user` in a cache, which must not keep a token or an event alive.
+    _user_mark: object = None
 
     def __init__(
         self, settings: Settings, host: Host, counters: ApiCounters, values: Values, board: Board
     ) -> None:
-        self._values = values
+        self.values = values
         self._board = board
         self._host = host
         self._counters = counters
         self._sessions: dict[trio.lowlevel.TrioToken, Session] = {}
+        #: The client's own transport. A view goes through it for all that `redirect` replaces.
+        self._root = self
         self.redirect(settings)
 
     def redirect(self, settings: Settings) -> None:
         """For when the domain or the credentials have changed."""
         self._settings = settings
-        self._credential: Credential
+        self._login = login = Login(settings, self._host, self._board, self._log_in)
+        self._store_app: StoreApp | None = None
+        self._tenants = Tenants(lambda key: Expiring(functools.partial(self._tenant_token, key)))
+        if settings.store_app:
+            self._store_app = StoreApp(settings, login, self.values, lambda: self.session)
         if "authorization" in settings.headers:
-            self._credential = Fixed(settings.headers["authorization"])
+            self._identity = Identity(Fixed(settings.headers["authorization"]))
         else:
-            fetch = functools.partial(fetch_tenant_token, settings, self._host, self.log_in)
-            self._credential = Expiring(fetch)
-        #: The bot's own ``open_id``, ``app_name`` and so on, once fetched.
-        self.bot: Object | None = None
+            own = self._store_app or Expiring(lambda: self.login.tenant_token())
+            self._identity = Identity(own)
+
+    def acting_as(self, user: Credential | None) -> Transport:
+        """A view in the same tenant that carries a user's token, or for None the bot's."""
+        view = copy.copy(self)
+        view._user, view._user_mark = user, user and object()
+        return view
+
+    def in_tenant(self, key: str) -> Transport:
+        """A view that acts as a store app's bot in one tenant, or for an empty key in none."""
+        if self.store_app is None:
+            raise ConfigError(
+                "a custom app has one tenant, and client.api acts in it: for a store app, pass "
+                "Client(..., store_app=True)"
+            )
+        root = self._root
+        view = root.acting_as(None)
+        view.tenant_key, view._identity = key, root._tenants.get(key) if key else root._identity
+        return view
+
+    @property
+    def settings(self) -> Settings:
+        return self._root._settings
+
+    @property
+    def login(self) -> Login:
+        return self._root._login
+
+    @property
+    def store_app(self) -> StoreApp | None:
+        return self._root._store_app
+
+    @property
+    def viewer(self) -> Hashable:
+        """Equal for views that see the same."""
+        return self.tenant_key, self._user_mark
+
+    @property
+    def token_kind(self) -> str:
+        return self._credential.kind
+
+    @property
+    def bot(self) -> Object | None:
+        """The bot's own ``open_id``, ``app_name`` and so on, once fetched."""
+        return self._identity.bot
+
+    @property
+    def _credential(self) -> Credential:
+        return self._user or self._identity.credential
 
     @property
     def is_logged_in(self) -> bool:
         return self._credential.is_valid
 
     @property
-    def _session(self) -> Session:
+    def session(self) -> Session:
         return self._sessions[trio.lowlevel.current_trio_token()]
 
     async def acquire(self) -> None:
         run = trio.lowlevel.current_trio_token()
         if run not in self._sessions:
-            self._sessions[run] = Session(self._settings)
+            self._sessions[run] = Session(self.settings)
         self._sessions[run].users += 1
 
     async def release(self) -> None:
-        session = self._session
+        session = self.session
         session.users -= 1
         if not session.users:
             del self._sessions[trio.lowlevel.current_trio_token()]
@@ -85,12 +147,14 @@ class Transport:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
-        """`acquire` and `release` for a whole serve, which owns the tasks that renew tokens."""
+        """`acquire` and `release` for a whole serve, which owns the tasks that log in."""
         await self.acquire()
-        session = self._session
+        session = self.session
         try:
             async with open_nursery() as nursery:
                 session.nursery = nursery
+                log_in = self.store_app.check if self.store_app else self.login.tenant_token
+                nursery.start_soon(self.login.watch, log_in)
                 try:
                     yield
                 finally:
@@ -101,7 +165,7 @@ class Transport:
 
     def chat_lock(self, chat: str) -> Line:
         """Sends to one chat take turns, so that a rate limit does not reorder them."""
-        return self._session.chats.setdefault(chat, Line())
+        return self.session.chats.setdefault((self.tenant_key, chat), Line())
 
     async def call(
         self,
@@ -111,16 +175,13 @@ class Transport:
         *,
         safe: bool,
         background: bool = False,
-        credential: Credential | None = None,
     ) -> Object:
         """The ``data`` of a call. `safe` says that running it twice does no harm.
 
         Calls in the `background` leave a share of ``Limits.requests`` to the others.
         """
         body = None if json is None else dump(json).encode()
-        answer = await self.exchange(
-            method, path, body, {}, safe=safe, background=background, credential=credential
-        )
+        answer = await self.exchange(method, path, body, {}, safe=safe, background=background)
         return answers.data_of(answer)
 
     async def send(
@@ -137,35 +198,28 @@ class Transport:
         *,
         safe: bool,
         background: bool = False,
-        credential: Credential | None = None,
     ) -> Object:
         """Like `send`, but it returns the whole answer, with whatever stands beside ``data``."""
-        session = self._session
+        session = self.session
         return await Call(
             session,
             _name(method, path),
-            endpoint_of(method, path),
+            self._endpoint(method, path),
             lambda own: self._request(method, self._url(path), own | headers, body),
             Retries(safe),
-            credential or self._credential,
+            self._credential,
             turns=session.turns,
             background=background,
         ).run(self._counters)
 
-    async def download(
-        self,
-        path: str,
-        extra: dict[str, str] | None = None,
-        *,
-        credential: Credential | None = None,
-    ) -> Download:
+    async def download(self, path: str, extra: dict[str, str] | None = None) -> Download:
         """The open body of a 200 or a 206. `extra` are headers, such as ``range``."""
-        url, timeout = self._url(path), self._settings.timing.request_timeout
+        url, timeout = self._url(path), self.settings.timing.request_timeout
         opened: list[Download] = []
 
         async def request(own: dict[str, str]) -> Response:
-            headers = json_headers(self._settings) | own | (extra or {})
-            download = await self._session.http.download(url, headers, timeout)
+            headers = json_headers(self.settings) | own | (extra or {})
+            download = await self.session.http.download(url, headers, timeout)
             try:
                 if download.status == 206 or (
                     download.status == 200 and not await answers.is_error(download)
@@ -177,9 +231,8 @@ class Transport:
                 if not opened:
                     await download.aclose()
 
-        what, endpoint = _name("GET", path), endpoint_of("GET", path)
-        credential = credential or self._credential
-        call = Call(self._session, what, endpoint, request, Retries(safe=True), credential)
+        what, endpoint = _name("GET", path), self._endpoint("GET", path)
+        call = Call(self.session, what, endpoint, request, Retries(safe=True), self._credential)
         try:
             await call.run(self._counters)
         except BaseException:
@@ -190,38 +243,51 @@ class Transport:
             raise ApiError(f"{what} gave no file")
         return opened[0]
 
-    async def log_in(self, url: str, login: Object, headers: dict[str, str], secret: str) -> Object:
+    async def _log_in(self, login: LoginRequest) -> Object:
         """A request for a token. It is outside the cap, as the calls under that wait for it."""
-        return await Call(
-            self._session,
-            "getting a token",
-            _LOGIN,
-            lambda _: self._request("POST", url, headers, dump(login).encode()),
-            Retries(safe=True),
-            credential=None,
-            secret=secret,
-        ).run(self._counters)
+
+        async def request(_: object) -> Response:
+            response = await self._request("POST", login.url, *login.encode())
+            return answers.excusing(response, login.expected)
+
+        retries = Retries(safe=True)
+        call = Call(self.session, "getting a token", _LOGIN, request, retries, None, login.secrets)
+        return await call.run(self._counters)
+
+    async def _tenant_token(self, key: str) -> tuple[str, float]:
+        assert self.store_app is not None
+        return await self.store_app.tenant_token(key)
 
     async def token(self) -> str:
-        return (await self._credential.authorization(self._session)).rpartition(" ")[2]
+        return (await self._credential.authorization(self.session)).rpartition(" ")[2]
+
+    async def try_credentials(self) -> None:
+        """Raises `LoginError` if the platform refuses the app."""
+        await (self.store_app.check() if self.store_app else self.token())
 
     async def identify(self) -> Object:
-        async def fetch() -> None:
-            self.bot = as_object((await self.call("GET", "/bot/v3/info", safe=True)).get("bot"))
+        identity = self._identity
 
-        await self._session.fetch_once("identity", lambda: self.bot is None, fetch)
-        return self.bot or {}
+        async def fetch() -> None:
+            info = await self.acting_as(None).call("GET", "/bot/v3/info", safe=True)
+            identity.bot = as_object(info.get("bot"))
+
+        await self.session.fetch_once(identity, lambda: identity.bot is None, fetch)
+        return identity.bot or {}
 
     async def is_reachable(self) -> bool:
         """Whether the API takes our token. It asks once, so that the answer is for this moment."""
         try:
-            authorization = await self._credential.authorization(self._session)
+            if self.store_app is not None:  # one tenant's trouble is no outage
+                await self.store_app.probe()
+                return True
+            authorization = await self._credential.authorization(self.session)
         except LarkError:
             return False
-        headers = json_headers(self._settings) | {"authorization": authorization}
-        url, timeout = self._url("/bot/v3/info"), self._settings.timing.connect_timeout
+        headers = json_headers(self.settings) | {"authorization": authorization}
+        url, timeout = self._url("/bot/v3/info"), self.settings.timing.connect_timeout
         try:
-            response = await self._session.http.request("GET", url, headers, None, timeout)
+            response = await self.session.http.request("GET", url, headers, None, timeout)
             answers.body_of(response, "a probe", [authorization.rpartition(" ")[2]])
         except LarkError as error:
             if error.code in answers.INVALID_TOKEN:
@@ -229,12 +295,17 @@ class Transport:
             return not answers.may_be_outage(error)
         return True
 
+    def _endpoint(self, method: str, path: str) -> Endpoint:
+        """Each tenant has rate limits of its own."""
+        found = endpoint_of(method, path)
+        return Endpoint(found.label, f"{self.tenant_key} {found.key}") if self.tenant_key else found
+
     def _url(self, path: str) -> str:
-        return f"{self._settings.domain}/open-apis{path}"
+        return f"{self.settings.domain}/open-apis{path}"
 
     async def _request(
         self, method: str, url: str, headers: dict[str, str], body: bytes | None
     ) -> Response:
-        headers = json_headers(self._settings) | headers
-        timeout = self._settings.timing.request_timeout
-        return await self._session.http.request(method, url, headers, body, timeout)
+        headers = json_headers(self.settings) | headers
+        timeout = self.settings.timing.request_timeout
+        return await self.session.http.request(method, url, headers, body, timeout)

@@ -11,6 +11,7 @@ import trio
 from .._api.transport import Transport
 from .._base.errors import ConfigError, LarkError, LoginError, NetworkError, WrongDomainError
 from .._base.host import Host
+from .._base.secret_file import SecretFile
 from .._base.settings import Settings
 from .._base.stats import ApiCounters
 from .._base.status import Board
@@ -40,6 +41,7 @@ class _Checks:
 
     async def settings(self) -> str:
         self._settings.require_credentials()
+        await self.transport.login.secret.get()
         self._proxy = self._dialer.proxy_for(self._host, self._port, self._secure)
         return f"app {self._settings.app_id} at {self._settings.domain}"
 
@@ -59,20 +61,24 @@ class _Checks:
 
     async def credentials(self) -> str:
         try:
-            await self.transport.token()
+            await self.transport.try_credentials()
         except LoginError:
             # An app on the other brand may look unknown here. Discovery tells the two apart.
             with suppress(NetworkError):
                 try:
-                    await self.brand()
+                    if not self._settings.store_app:
+                        await self.brand()
                 except WrongDomainError:
                     return "cannot be checked on this domain"
             raise
+        if self._settings.store_app:
+            return "the platform agreed to send an app_ticket"
         return "the platform gave a token"
 
     async def brand(self) -> str:
         timeout = self._settings.timing.connect_timeout
-        self._endpoint, _ = await discover(self._settings, LinkOptions(), Host(), timeout)
+        secret = self.transport.login.secret
+        self._endpoint, _ = await discover(self._settings, LinkOptions(), Host(), timeout, secret)
         return f"{self._settings.domain} offers this app a long connection"
 
     async def bot(self) -> str:
@@ -102,7 +108,12 @@ class _Checks:
 
 async def _doctor(settings: Settings) -> int:
     checks = _Checks(settings)
-    steps = ("settings", "dns", "proxy", "tls", "credentials", "brand", "bot", "gateway")
+    steps = ["settings", "dns", "proxy", "tls", "credentials"]
+    if settings.store_app:
+        last_word = "set the request URL of this store app's webhook, and subscribe to them"
+    else:
+        steps += ["brand", "bot", "gateway"]
+        last_word = "choose the long connection and subscribe to them"
     timeout = 1.5 * settings.timing.connect_timeout
     async with checks.transport.open():
         for step in steps:
@@ -115,15 +126,15 @@ async def _doctor(settings: Settings) -> int:
                     problem = str(error)
             print(printable(f"FAIL  {step:<12}{problem}"))
             return 1
-    print("If no events come: in the console, choose the long connection and subscribe to them.")
+    print(f"If no events come: in the console, {last_word}.")
     return 0
 
 
 def main(args: argparse.Namespace) -> int:
     client = load(args.target) if args.target else Client.from_env()
     settings = parts_of(client).settings
-    if settings.assertion and not isinstance(client, Client):
-        raise ConfigError(
-            "doctor runs on Trio, so it cannot call an aio client's assertion provider"
-        )
+    provider = settings.assertion or settings.secret_provider
+    if provider and not isinstance(provider, SecretFile) and not isinstance(client, Client):
+        what = "assertion" if settings.assertion else "secret"
+        raise ConfigError(f"doctor runs on Trio, so it cannot call an aio client's {what} provider")
     return trio.run(_doctor, settings)
