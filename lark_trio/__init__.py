@@ -28,6 +28,8 @@ from ._bot.directory import ChatInfo
 from ._bot.event import Event
 from ._bot.message import Message
 from ._bot.router import Router
+from ._bot.state import StateMap
+from ._bot.timer import Timer
 from ._bot.typed import Membership, MenuClick, Reaction
 from ._bot.user import User
 from ._client.client import Client
@@ -65,9 +67,11 @@ __all__ = [
     "Router",
     "SentMessage",
     "State",
+    "StateMap",
     "Stats",
     "Status",
     "Stream",
+    "Timer",
     "Timing",
     "TooManyConnectionsError",
     "User",

@@ -387,12 +387,12 @@ async def test_a_file_that_is_not_ours_is_refused_and_untouched(platform, tmp_pa
     elif kind == "newer":
         async with platform.serve(make(platform, inbox)):
             pass
-        sql(inbox, "PRAGMA user_version = 2")
+        sql(inbox, "PRAGMA user_version = 3")
     else:
         sql(inbox, f"PRAGMA journal_mode = {'WAL' if 'wal' in kind else 'DELETE'}")
         sql(inbox, "CREATE TABLE events (name)")
     before = {p.name: p.read_bytes() for p in tmp_path.iterdir()}
-    said = {"newer": "format 2.*upgrade", "folder": "check its folder"}.get(kind, "left untouched")
+    said = {"newer": "format 3.*upgrade", "folder": "check its folder"}.get(kind, "left untouched")
     with pytest.raises(lark_trio.InboxError, match=said):
         await make(platform, inbox).serve()
     assert {p.name: p.read_bytes() for p in tmp_path.iterdir()} == before
@@ -479,8 +479,8 @@ async def test_a_replica_that_was_taken_over_lets_go(platform, redis_server, tmp
 
 
 async def test_redis_errors_are_clear_and_hold_no_password(platform, redis_server):
-    redis_server.command(f"SET lark-trio:{{{platform.app_id}}}:format 2")
-    with pytest.raises(lark_trio.InboxError, match=r"format 2.*upgrade"):
+    redis_server.command(f"SET lark-trio:{{{platform.app_id}}}:format 3")
+    with pytest.raises(lark_trio.InboxError, match=r"format 3.*upgrade"):
         await make(platform, redis_server.url).serve()
     redis_server.command("CONFIG SET requirepass right@")
     for url in (redis_server.url, "redis://127.0.0.1:9/0"):

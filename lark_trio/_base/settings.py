@@ -53,6 +53,8 @@ class Limits:
     attempts: int = 5
     #: API requests in flight. As many downloads can be open besides.
     requests: int = 128
+    #: State and timers, with their names.
+    state_bytes: int = 64 * MIB
 
     def __post_init__(self) -> None:
         for name, value in dataclasses.asdict(self).items():

@@ -2,7 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+import enum
+import math
+from typing import Literal, NamedTuple, Protocol
+
+import trio
+
+
+class Special(enum.Enum):
+    ANY = "whatever the value is"
+    SAME = "the expiry that it has"
+
+
+class Change(NamedTuple):
+    name: str
+    #: None deletes it.
+    value: bytes | None
+    #: The seconds for which it lasts.
+    ttl: float | Literal[Special.SAME] = math.inf
+    #: Of a timer: when it falls due, in seconds since the epoch.
+    due: float = math.inf
+    #: Nothing changes unless the value is this. That is atomic, across replicas too.
+    only_if: bytes | Literal[Special.ANY] | None = Special.ANY
 
 
 class Values(Protocol):
@@ -11,12 +32,27 @@ class Values(Protocol):
     `ttl` is in seconds. A failure is an `InboxError`, after which a write may have happened or not.
     """
 
+    def now(self) -> float:
+        """The time by which values expire and fall due, in seconds since the epoch."""
+
     async def get(self, name: str) -> bytes | None: ...
+
+    async def write(self, change: Change) -> bytes | None:
+        """Returns the value before."""
+
+    async def due(self, limit: int) -> tuple[list[tuple[str, bytes]], float]:
+        """The names and values that have fallen due, oldest first, and when the next one will."""
+
+    def lock(self, name: str) -> trio.Lock:
+        """For this client's tasks to take turns at a value. Other replicas do not see it."""
 
     async def put(self, name: str, value: bytes | None, ttl: float | None = None) -> None:
         """None deletes it."""
+        await self.write(Change(name, value, math.inf if ttl is None else ttl))
 
     async def swap(
         self, name: str, old: bytes | None, new: bytes | None, ttl: float | None = None
     ) -> bool:
-        """`put`, if the value is still `old`. It is atomic, across replicas too."""
+        """`put`, if the value is still `old`."""
+        change = Change(name, new, math.inf if ttl is None else ttl, only_if=old)
+        return await self.write(change) == old

@@ -33,10 +33,13 @@ class Wanted:
     roots: frozenset[str] = frozenset()
     #: Whether the handler works on meanwhile, and so keeps its slot.
     in_background: bool = False
+    #: As in `Envelope`. Here an empty one matches no other.
+    tenant: str = ""
 
     def fits(self, event: Envelope) -> bool:
         return (
             event.type == self.type
+            and event.tenant == self.tenant
             and self.chat_id in ("", event.chat_id)
             and self.actor in ("", event.actor)
             and self.card_id in ("", event.card_id)

@@ -117,7 +117,9 @@ class InChat(Replyable):
         context, asker = self._context, self._envelope
         # No middleware: the bot may know nothing of clicks, and this user has been let in.
         route = Route.of_wait((Filter(lambda click: click.value == value),), self._scopes, ())
-        wanted = Wanted(CARD_ACTION, self.chat_id, "", route, in_background=True)
+        wanted = Wanted(
+            CARD_ACTION, self.chat_id, "", route, in_background=True, tenant=asker.tenant
+        )
         while True:
             try:
                 taken = await context.session.wait_for(asker, context, wanted, math.inf, None)
@@ -171,7 +173,8 @@ class InChat(Replyable):
 
     def _wanted(self, kind: str, anyone: bool, conditions: tuple[Condition, ...] = ()) -> Wanted:
         route = Route.of_wait(as_filters(conditions), self._scopes, self._passed)
-        return Wanted(kind, self.chat_id, "" if anyone else self._envelope.actor, route)
+        actor = "" if anyone else self._envelope.actor
+        return Wanted(kind, self.chat_id, actor, route, tenant=self._envelope.tenant)
 
     def _click_on(self, card: SentMessage | None, anyone: bool) -> Wanted:
         wanted = self._wanted(CARD_ACTION, anyone)

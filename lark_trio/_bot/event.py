@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
 
-from .._base.json import as_object, load_object
+from .._base.json import as_object, as_text, load_object
 from .._wire.envelope import Envelope, moment
 from .._wire.tenancy import tenant_of
+from .._wire.timers import Setter
 from .context import Context
 from .routes import Layer, Scope
+from .scheduling import Scheduler
+from .state import StateMap
 
 
 class Event:
@@ -20,6 +23,7 @@ class Event:
     #: The routers over its handler, and the middleware that has let it through so far.
     _scopes: tuple[Scope, ...] = ()
     _passed: tuple[Layer, ...] = ()
+    _timers_set = 0
 
     def __init__(self, envelope: Envelope, context: Context) -> None:
         self.type = envelope.type
@@ -53,6 +57,48 @@ class Event:
         whole = load_object(self.raw) or {}
         return moment(as_object(whole.get("header")).get("create_time") or whole.get("ts"))
 
+    @property
+    def state(self) -> StateMap:
+        """What the bot remembers of this user in this chat."""
+        chat_id, open_id = self._whose()
+        if not (chat_id and open_id):
+            raise ValueError(f"{self!r} lacks a chat or a user: use app_state, with your own key")
+        return self._state(chat_id, open_id)
+
+    @property
+    def chat_state(self) -> StateMap:
+        """What the bot remembers of this chat."""
+        if not (chat_id := self._whose()[0]):
+            raise ValueError(f"{self!r} is in no chat: use app_state, with your own key")
+        return self._state(chat_id)
+
+    @property
+    def app_state(self) -> StateMap:
+        """The `state` of the client that got this event. A store app has one for each tenant."""
+        return self._state()
+
+    async def schedule(
+        self,
+        name: str,
+        data: Any = None,
+        *,
+        after: float | timedelta | None = None,
+        at: datetime | None = None,
+        key: str | int | None = None,
+    ) -> str:
+        """Like `Client.schedule`. The timer has this event's chat, user and tenant.
+
+        With no `key`, a handler that runs again replaces the timer that it set before.
+        """
+        if key is None:
+            self._timers_set += 1
+            key = f"{self._envelope.key}/{self._timers_set}"
+        return await self._scheduler().schedule(name, data, after, at, key)
+
+    async def unschedule(self, name: str, *, key: str | int) -> bool:
+        """Like `Client.unschedule`, in this event's tenant."""
+        return await self._scheduler().unschedule(name, key)
+
     async def answer(self, result: dict[str, Any] | None = None) -> bool:
         """Acknowledge now, with a callback's `result`, and carry on.
 
@@ -60,6 +106,25 @@ class Event:
         """
         host, session = self._context.host, self._context.session
         return await host.engine(session.answer, self._envelope, self._encode(result))
+
+    def _whose(self) -> tuple[str, str]:
+        """The chat and the user's open id, where it tells them."""
+        envelope, body = self._envelope, self._envelope.body
+        operator = as_object(body.get("operator"))
+        ids = body.get("operator_id") or operator.get("operator_id") or body.get("user_id")
+        return (
+            envelope.chat_id or as_text(body.get("chat_id")),
+            envelope.actor or as_text(as_object(ids or operator).get("open_id")),
+        )
+
+    def _state(self, *owner: str) -> StateMap:
+        transport = self._context.caller.transport
+        return StateMap(transport.values, self._context.host, transport.tenant_key, *owner)
+
+    def _scheduler(self) -> Scheduler:
+        transport = self._context.caller.transport
+        setter = Setter(transport.tenant_key, *self._whose())
+        return Scheduler(transport.values, self._context.host, setter)
 
     def _encode(self, result: object) -> bytes:
         """A handler's result as the ack carries it. Only a dict is a result."""

@@ -8,9 +8,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._wire.envelope import CARD_ACTION, MESSAGE, Envelope
+from .._wire.envelope import CARD_ACTION, MESSAGE, TIMER, Envelope
 from .context import Context
 from .conversation import Replyable
+from .cron import Cron
 from .event import Event
 from .message import Message
 from .routes import Function, Handler, Order, Plan, Route, Scope
@@ -54,9 +55,16 @@ class Handlers:
         return bool(self._root.plan(kind).routes)
 
     def advice(self, kind: str) -> str:
-        """How to handle a type that nothing handles. Empty if something does."""
-        fix = f"add @client.on({kind!r}) over an `async def handler(event)`"
-        return "" if self.takes(kind) else fix
+        """What to do about an event of this type that no handler took. Empty if that is usual."""
+        if not kind.startswith(TIMER):
+            fix = f"add @client.on({kind!r}) over an `async def handler(event)`"
+            return "" if self.takes(kind) else fix
+        if self.takes(kind):
+            return "a filter turned it away, and its router's filters count too"
+        return f"add @client.on_timer({kind.removeprefix(TIMER)!r}), or unschedule them"
+
+    def schedules(self) -> dict[str, Cron]:
+        return {n: cron for scope in self._root.walk() for n, cron in list(scope.schedules.items())}
 
     def place(self, event: Envelope) -> Place | None:
         """None if it takes the user's code to tell: see `Handling.sort`."""
@@ -68,6 +76,10 @@ class Handlers:
         if plan.certain and not callable(plan.certain.handler.order):
             return _place(event, plan.certain.handler.order, plan.certain)
         return None
+
+    def spans_chats(self, kind: str) -> bool:
+        """Whether any of the lines for this type can hold messages of several chats."""
+        return self._root.plan(kind).spans_chats
 
     def handling(self, event: Envelope, context: Context) -> Handling:
         return Handling(make_event(event, context), self._root.plan(event.type), (self._root,))
@@ -84,7 +96,7 @@ def _place(event: Envelope, order: Order, route: Route | None = None, key: str =
     elif order == "user":
         key = event.actor
     spans_chats = order not in ("chat", "thread")
-    return Place(key or event.chat_id, Priority.NORMAL, True, spans_chats, batched_by)
+    return Place(event.scoped(key or event.chat_id), Priority.NORMAL, True, spans_chats, batched_by)
 
 
 class Handling:

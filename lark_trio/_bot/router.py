@@ -5,9 +5,11 @@ from __future__ import annotations
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from datetime import tzinfo
+from pathlib import PurePath
 from typing import Any, Literal, TypeVar
 
-from .._wire.envelope import CARD_ACTION, MESSAGE
+from .._wire.envelope import CARD_ACTION, MESSAGE, TIMER
 from . import typed
 from .checks import (
     check_async,
@@ -18,9 +20,11 @@ from .checks import (
     check_type,
 )
 from .comment import COMMENT, load_if_for_bot
+from .cron import Cron
 from .filter import Condition, Filter
 from .message import Message
-from .routes import Handler, Order, Scope
+from .routes import Handler, Order, Scope, name_of
+from .scheduling import LONGEST_NAME, check_name
 
 Fn = TypeVar("Fn", bound=Callable[..., Awaitable[Any]])
 Hook = TypeVar("Hook", bound=Callable[..., AsyncIterator[Any] | AbstractAsyncContextManager[Any]])
@@ -81,6 +85,32 @@ class Registry:
     def on_comment(self, *filters: Condition) -> Callable[[Fn], Fn]:
         """Handle a `Comment` that mentions the bot. Its text is fetched before `filters` run."""
         return self._route("on_comment", (COMMENT,), (Filter(load_if_for_bot), *filters))
+
+    def on_timer(self, name: str, *filters: Condition) -> Callable[[Fn], Fn]:
+        """Handle the `Timer` of each ``schedule(name, ...)`` when it falls due."""
+        return self._route("on_timer", (TIMER + check_name(name),), filters)
+
+    def on_schedule(
+        self, cron: str, *, timezone: str | tzinfo, name: str | None = None
+    ) -> Callable[[Fn], Fn]:
+        """Handle a `Timer` at each time that a cron expression names.
+
+        :param name: What the inbox knows it by. By default that is made of the handler's file and
+            name, so a tick that is missed while those change is not made up for.
+        """
+        schedule = Cron.parse(cron, timezone)
+
+        def register(fn: Fn) -> Fn:
+            # Its module's name would be "__main__" or not, depending on how the bot is started.
+            file = getattr(getattr(inspect.unwrap(fn), "__code__", None), "co_filename", "")
+            called = name or f"{PurePath(file).stem}.{name_of(fn)} {schedule}"[-LONGEST_NAME:]
+            if called in self._scope.schedules:
+                raise ValueError(f"there is a schedule called {called!r}: give this one a name=")
+            self.on_timer(called)(fn)
+            self._scope.schedules[called] = schedule
+            return fn
+
+        return register
 
     def middleware(self, fn: Fn) -> Fn:
         """Wrap every handler in ``async def fn(event, call_next)``. The first is outermost."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 from weakref import WeakSet
 
+from .cron import Cron
 from .filter import Filter
 
 ANY = "*"
@@ -69,6 +70,9 @@ class Plan:
         #: Where a message waits unless a special route takes it. The filters of the other routes
         #: are tested at its turn there, so they see what the messages before it have done.
         self.usual: Order = "chat" if "chat" in lines else lines[-1] if lines else None
+        self.spans_chats = any(
+            r.handler.order == "user" or callable(r.handler.order) for r in self.routes
+        )
         self.special = [r for r in self.routes if r.handler.order != self.usual or r.handler.batch]
 
 
@@ -80,6 +84,8 @@ class Scope:
         self.middleware: list[Layer] = []
         self.error_hooks: list[Function] = []
         self.lifespans: list[Lifespan] = []
+        #: By the name of the timer that each one sets off.
+        self.schedules: dict[str, Cron] = {}
         self._members: list[Handler | Scope] = []
         self._parents: WeakSet[Scope] = WeakSet()
         #: Replaced whole, as the engine may be reading it from another thread.

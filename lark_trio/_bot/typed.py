@@ -11,6 +11,7 @@ from .context import Context
 from .conversation import Replyable
 from .event import Event
 from .message import Message
+from .timer import Timer
 from .user import User, user_of
 
 REACTIONS = ("im.message.reaction.created_v1", "im.message.reaction.deleted_v1")
@@ -97,4 +98,5 @@ KNOWN_TYPES = frozenset(_CLASSES).union(
 
 
 def make_event(envelope: Envelope, context: Context) -> Event:
-    return _CLASSES.get(envelope.type, Event)(envelope, context.of(envelope))
+    kind = _CLASSES.get(envelope.type) or (Timer if envelope.is_timer else Event)
+    return kind(envelope, context.of(envelope))

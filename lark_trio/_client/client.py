@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import ssl
+import uuid
 from collections.abc import AsyncIterator, Mapping
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 import trio
@@ -17,6 +19,9 @@ from .._base.status import Changes, State, Status, wait_for
 from .._bot.handling import Handlers
 from .._bot.router import Registry
 from .._bot.routes import Scope
+from .._bot.scheduling import Scheduler
+from .._bot.state import StateMap
+from .._wire.timers import Setter
 from .asgi import WebhookApp
 from .parts import HasParts, Parts
 from .serving import Lifespan
@@ -85,6 +90,9 @@ class BaseClient(Registry, HasParts):
         self._parts = Parts(settings, self._host_class(), Handlers(root))
         #: The HTTP API.
         self.api = self._parts.api
+        self._scheduler = Scheduler(self._parts.values, self._parts.host, Setter())
+        #: What the bot remembers for the app as a whole.
+        self.state = StateMap(self._parts.values, self._parts.host)
 
     @classmethod
     def from_env(cls: type[Self], **options: Any) -> Self:
@@ -109,6 +117,29 @@ class BaseClient(Registry, HasParts):
     @property
     def stats(self) -> Stats:
         return self._parts.counters.snapshot()
+
+    async def schedule(
+        self,
+        name: str,
+        data: Any = None,
+        *,
+        after: float | timedelta | None = None,
+        at: datetime | None = None,
+        key: str | int | None = None,
+    ) -> str:
+        """Set a timer for the handler of ``on_timer(name)``, and return its key.
+
+        :param data: JSON, for the timer to carry.
+        :param after: The seconds from now. Give this or `at`.
+        :param at: A time with a time zone. One in the past is due at once.
+        :param key: It replaces any timer that has the same name and key.
+        """
+        key = uuid.uuid4().hex if key is None else key
+        return await self._scheduler.schedule(name, data, after, at, key)
+
+    async def unschedule(self, name: str, *, key: str | int) -> bool:
+        """Cancel a timer. False if there is none, or it has fallen due and become an event."""
+        return await self._scheduler.unschedule(name, key)
 
     def status_changes(self) -> AsyncIterator[Status]:
         """The status now, then each change of state. It keeps the last 32 for a slow reader."""

@@ -18,12 +18,11 @@ from .._base.host import Host
 from .._base.settings import Limits, Settings, Timing, parse_credential, parse_domain, parse_headers
 from .._base.stats import Counters
 from .._base.status import Board
-from .._base.values import Values
 from .._bot.api import Api
 from .._bot.checks import check_async
 from .._bot.handling import Handlers
+from .._inbox.keeper import Keeper
 from .._inbox.memory import MemoryInbox
-from .._inbox.memory_values import MemoryValues
 from .._inbox.urls import parse_inbox
 from .._net.proxy import parse_proxy
 from .._sources.link.options import LinkOptions
@@ -86,7 +85,7 @@ class Parts:
         self.host = host
         self.handlers = handlers
         self.counters = Counters()
-        self.values: Values = MemoryValues()
+        self.values = Keeper(lambda: self.settings)
         self.board = Board()
         self.transport = Transport(self.settings, host, self.counters.api, self.values, self.board)
         self.caller = Caller(self.transport, host)
@@ -118,6 +117,8 @@ class Parts:
         self.link = dataclasses.replace(self.link, gateway_url=str)
         self.transport.redirect(new)
         self.cache.clear()
+        if self._has_served:  # what was stored before that is a test's or a module's setting up
+            self.values.forget_all()
         self.memory = MemoryInbox(new.limits.dedupe_ids, new.timing.dedupe_window)
 
     def begin(self, lifespans: Sequence[Lifespan] = ()) -> Serving:

@@ -15,7 +15,8 @@ from .._base.status import State
 from .._base.tasks import Uninterrupted, bare_errors, open_nursery
 from .._engine.run import Engine
 from .._inbox.durable import DurableInbox
-from .._inbox.urls import MEMORY, store_for
+from .._inbox.urls import load_store
+from .._sources.timers import Timers
 
 if TYPE_CHECKING:
     from .parts import Parts
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 log = logging.getLogger("lark_trio")
 
 Lifespan = Callable[[], AbstractAsyncContextManager[object]]
+
+#: Between looks for timers that another process has set, or that a jump of the clock has made due.
+DURABLE_POLL, MEMORY_POLL = 1.0, 60.0
 
 
 class Serving:
@@ -40,6 +44,7 @@ class Serving:
         #: Cancelled by a stop that comes before the source exists.
         self._scope = trio.CancelScope()
         self.source: Source | None = None
+        self._timers: Timers | None = None
         self._fatal: LarkError | None = None
 
     def stop(self, grace: float | None = None) -> None:
@@ -52,6 +57,11 @@ class Serving:
         """From any thread."""
         if self.source is not None:
             self._soon(self.source.reconnect)
+
+    async def catch_up(self) -> None:
+        """Take in the timers that are due, without waiting for the next look."""
+        if self._timers is not None:
+            await self._timers.catch_up()
 
     def _soon(self, fn: Callable[[], object]) -> None:
         if self._token is not None:
@@ -103,22 +113,16 @@ class Serving:
         settings, durable = self._settings, None
         async with AsyncExitStack() as stack:
             stack.enter_context(self._parts.memory.open())
-            if settings.inbox is not None and settings.inbox != MEMORY:
-                store = await trio.to_thread.run_sync(  # for the sake of a slow import
-                    store_for,
-                    settings.inbox,
-                    settings.timing,
-                    abandon_on_cancel=True,
-                    limiter=trio.CapacityLimiter(1),
-                )
+            if (store := await load_store(settings)) is not None:
                 durable = DurableInbox(store, settings, self._parts.counters)
                 await stack.enter_async_context(durable.open())
+                await stack.enter_async_context(self._parts.values.using(store.shelf))
             await self._run(durable, on_connected)
         # What is left is the lifespan hooks' clean-up.
         self._scope.deadline = trio.current_time() + max(self._grace, 1)
 
     async def _run(self, durable: DurableInbox | None, on_connected: Callable[[], None]) -> None:
-        """Here the source and the engine meet."""
+        """Here the sources and the engine meet."""
         parts = self._parts
         async with open_nursery() as nursery:
             engine = Engine(
@@ -133,6 +137,8 @@ class Serving:
                 counters=parts.counters,
             )
             source = self._make_source(parts, engine.receive)
+            poll = DURABLE_POLL if durable else MEMORY_POLL
+            timers = Timers(parts.values, parts.handlers, engine.receive, poll)
 
             def connected() -> None:
                 engine.logged_in()
@@ -141,12 +147,14 @@ class Serving:
             try:
                 await engine.start()
                 await trio.lowlevel.checkpoint()
-                self.source = source
+                self.source, self._timers, parts.values.on_timer = source, timers, timers.expect
+                nursery.start_soon(timers.run)
                 Uninterrupted(nursery).start_soon(self._run_source, source, connected)
                 await self._stopped.wait()
                 parts.board.change(State.STOPPING, self._fatal)
                 await engine.drain(self._grace)
             finally:
+                self._timers = parts.values.on_timer = None
                 engine.abandon()
                 source.close()
                 parts.board.change(State.STOPPING)

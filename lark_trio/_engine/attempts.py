@@ -124,7 +124,7 @@ class Attempts:
             for job in jobs:
                 job.acks.accept()
             fate = " for good"
-        elif all([job.acks.refuse() or job.durable for job in jobs]):  # noqa: C419
+        elif all([job.acks.refuse() or job.is_retried_here for job in jobs]):  # noqa: C419
             fate = ""
         else:
             fate = " after its ack, so it will not come again"
@@ -140,7 +140,7 @@ class Attempts:
         found = leaves(error)
         if any(isinstance(leaf, DoNotRetry) for leaf in found):
             return Verdict.HOPELESS
-        if job.durable and all(map(is_final, found)):
+        if job.is_retried_here and all(map(is_final, found)):
             return Verdict.HOPELESS
         if job.durable and await self._outage.explains(error):
             return Verdict.OUTAGE

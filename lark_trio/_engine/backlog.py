@@ -53,11 +53,14 @@ class Backlog:
         job = self.jobs.get(event.key)
         return job if job is not None and job.envelope is event else None
 
-    def room(self, with_slots: int) -> int:
-        """How many more events fit. Those `with_slots` are not waiting, and so do not count."""
-        if self._bytes >= self._limits.queue_bytes:
-            return 0
-        return max(0, self._limits.queue_events - len(self.jobs) + with_slots)
+    def room(self, with_slots: int, for_answers: bool = False) -> tuple[int, int]:
+        """How many more events and bytes fit. Those `with_slots` do not wait, and so do not count.
+
+        There is half as much again `for_answers`, which may lie behind other events in the store.
+        """
+        limits, share = self._limits, 1.5 if for_answers else 1
+        events = int(share * limits.queue_events) - len(self.jobs) + with_slots
+        return max(0, events), max(0, int(share * limits.queue_bytes) - self._bytes)
 
     def is_roomy(self, event: Envelope) -> bool:
         """A quick test for the usual case. If it says no, `fits` has the last word."""
@@ -67,7 +70,7 @@ class Backlog:
         if not self.jobs:  # however large it is
             return True
         share = self._share(event, with_slots)
-        if share > 1 or not self.room(with_slots):
+        if share > 1 or not all(self.room(with_slots)):
             return False
         return share < CROWDED or event.type != MESSAGE or self._messages[event.chat_id] < 2
 

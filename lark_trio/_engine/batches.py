@@ -23,7 +23,7 @@ def gather(
     batch, sender = [first], (first.envelope.actor, first.envelope.chat_id)
     latest = first.arrived + MAX_PAUSES * handler.batch
     closes = first.arrived + handler.batch
-    if first.entry.is_suspect:  # so that it takes no other message down with it
+    if first.entry.is_suspect or first.instead:  # so that it takes no other message with it
         return batch, -math.inf
     for job in itertools.islice(behind, MAX_DISTANCE):
         if job.arrived >= closes:

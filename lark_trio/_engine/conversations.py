@@ -68,6 +68,7 @@ class Conversations:
                 own.acks.accept()
         if question is not None:
             with self.waits.open(wanted):  # keeps clicks from handlers until the card has an id
+                await self.waits.announce()
                 wanted = await context.host.call(question)
 
         deadline = trio.current_time() + timeout
@@ -115,14 +116,14 @@ class Conversations:
         elif outcome.verdict is Verdict.HANDLED:  # the middleware has turned it away
             self._finish(job, outcome)
         else:
-            self.nursery.start_soon(self._fail, job, outcome)
+            self._fail(job, outcome)
         return None
 
     def _take(self, job: Job, event: Event, run: Run | None) -> Taken:
         if run is None or run.has_ended:
             return Taken(event, functools.partial(self._settle_unowned, job))
         # It ends with the run, so that a durable inbox can replay the whole conversation.
-        self.lines.release(job, remove=True)
+        self.waits.take(job)
         self.slots.adopt(run, job)
         if not job.envelope.is_callback:
             job.acks.accept()
@@ -143,9 +144,9 @@ class Conversations:
         self.lines.release(job, remove=True)
         self.endings.record_success([job], outcome)
 
-    async def _fail(self, job: Job, outcome: Outcome) -> None:
+    def _fail(self, job: Job, outcome: Outcome) -> None:
         """If it is to run again, it keeps its place in line."""
-        if await self.endings.record_failure([job], outcome) is None:
+        if self.endings.record_failure([job], outcome) is None:
             self.lines.release(job, remove=True)
         else:
             self.waits.release(job)

@@ -6,9 +6,11 @@ import logging
 from collections.abc import Sequence
 
 from .._base.errors import describe
+from .._base.settings import Settings
 from .._base.stats import Counters
 from .._bot.handling import Handlers
 from .._inbox.durable import DurableInbox
+from .._inbox.entry import count_failure
 from .._inbox.memory import MemoryInbox
 from .backlog import Backlog
 from .job import Job, Outcome, Verdict
@@ -21,12 +23,14 @@ MAX_REPORTED_TYPES = 1024
 class Endings:
     def __init__(
         self,
+        settings: Settings,
         memory: MemoryInbox,
         durable: DurableInbox | None,
         backlog: Backlog,
         handlers: Handlers,
         counters: Counters,
     ) -> None:
+        self._settings = settings
         self._memory = memory
         self._durable = durable
         self._backlog = backlog
@@ -43,7 +47,7 @@ class Endings:
             self.note_unhandled(last.envelope.type)
         self._finish([*jobs, *taken], "unhandled" if unmatched else "handled")
 
-    async def record_failure(
+    def record_failure(
         self, jobs: list[Job], outcome: Outcome, taken: Sequence[Job] = ()
     ) -> float | None:
         """Returns the seconds until the next run, if there is to be one."""
@@ -54,16 +58,31 @@ class Endings:
             job.acks.refuse()  # copies that came while the error hooks ran
         if outcome.verdict is Verdict.OUTAGE:
             return 0
-        hopeless, delay = outcome.verdict is Verdict.HOPELESS, None
-        if self._durable and jobs[0].durable:
-            entries = [job.entry for job in jobs]
-            delay = await self._durable.fail(entries, describe(outcome.error), hopeless)
-        elif hopeless:  # otherwise the platform's redelivery is the retry
-            for job in jobs:
+        entries = [job.entry for job in jobs]
+        hopeless, is_retried_here = outcome.verdict is Verdict.HOPELESS, jobs[0].is_retried_here
+        delay = count_failure(entries, self._settings)
+        if is_retried_here and not hopeless and delay is not None:
+            if self._durable and jobs[0].durable:
+                self._durable.failed(entries)
+            return delay
+        for job in jobs:
+            if self._durable and job.durable:
+                self._durable.set_aside(job.entry, describe(outcome.error))
+            elif is_retried_here:
+                log.error("gave up on %r, as a memory inbox has no dead list", job.envelope.type)
+                self._counters.count(job.envelope.type, "dead")
+            elif hopeless:  # otherwise the platform's redelivery is the retry
                 self._memory.remember(job.envelope.key)
-        if delay is None:
-            self.forget(jobs)
-        return delay
+        self.forget(jobs)
+        return None
+
+    def record_relayed(self, click: Job) -> None:
+        self._finish([click], "relayed")
+
+    def record_refused(self, job: Job) -> None:
+        job.acks.refuse()
+        self._counters.count(job.envelope.type, "refused")
+        self.forget([job])
 
     def _finish(self, jobs: list[Job], outcome: str) -> None:
         for job in jobs:

@@ -1,7 +1,8 @@
-"""The door: a payload is turned away here, or becomes a job that is stored and put in line."""
+"""The door: a payload is turned away here, or becomes a job."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import logging
 import math
@@ -12,45 +13,38 @@ from typing import NoReturn
 
 import trio
 
-from .._base.errors import InboxError
-from .._base.settings import MIB, Limits
+from .._base.settings import Settings
 from .._base.source import Reply
 from .._base.stats import Counters
 from .._base.status import Board
 from .._bot.handling import Handlers
-from .._inbox.durable import DurableInbox
 from .._inbox.entry import Entry
 from .._inbox.memory import MemoryInbox
 from .._wire.envelope import CARD_ACTION, MESSAGE, Envelope, parse
 from .acks import Ack, Acks, Ledger
 from .backlog import Backlog
+from .clicks import Clicks
 from .endings import Endings
 from .job import Job
-from .lines import Lines
+from .relay import Visit
 from .slots import Slots
+from .storing import Storing
 from .waits import Waits
 
 log = logging.getLogger("lark_trio.handlers")
 
-#: The most that goes in one commit.
-BATCH = 1000
-BATCH_BYTES = 8 * MIB
-#: Acks have a deadline and handlers have none. So a commit of this many events, which only a burst
-#: makes, holds handlers back for a moment.
-BURST = 50
-BURST_HOLD = 0.3
 MAX_AT_DOOR = 1000
 
 
 @dataclass(eq=False)
 class Intake:
-    limits: Limits
+    settings: Settings
     handlers: Handlers
     memory: MemoryInbox
-    durable: DurableInbox | None
+    storing: Storing | None
     ledger: Ledger
     backlog: Backlog
-    lines: Lines
+    clicks: Clicks
     waits: Waits
     slots: Slots
     endings: Endings
@@ -60,11 +54,7 @@ class Intake:
     def __post_init__(self) -> None:
         #: False once the client is stopping.
         self.is_open = True
-        #: Accepted, and not yet in the durable inbox. Oldest first.
-        self.unstored: deque[Job] = deque()
         self._numbers = itertools.count()
-        self._to_store = trio.lowlevel.ParkingLot()
-        self._stored = trio.lowlevel.ParkingLot()
         self._at_door: deque[tuple[Envelope, Ack]] = deque()
         self._shed_count, self._warned = 0, -math.inf
 
@@ -72,15 +62,27 @@ class Intake:
         """The `Sink` of every source."""
         ack = Ack(reply)
         self.ledger.owe(ack)
-        event = parse(payload, reply.wants_result)
+        event = parse(payload, reply.wants_result, self.settings.store_app)
         if event is None:
             log.error("answered 500 to a payload of %d bytes that is no event", len(payload))
             self._turn_away(ack, "unknown", "unreadable", ok=False)
             return
-        self.board.last_event = time.time()
+        if not event.is_timer:
+            self.board.last_event = time.time()
         if event.is_callback:
             ack.empty_result = self.handlers.empty_result
         self._admit(event, ack)
+
+    def receive_visitor(self, payload: bytes, visit: Visit) -> None:
+        """A click that has reached another replica. Here only a wait may have it."""
+        ack = Ack(visit, self.handlers.empty_result)
+        self.ledger.owe(ack)
+        event = parse(payload, visit.wants_result, self.settings.store_app)
+        if event is None or event.key in self.backlog.jobs or not self.backlog.fits_awaited(event):
+            visit.declines = True
+            self.ledger.pay(ack, ok=False)
+        else:
+            self._accept(event, ack).instead = functools.partial(self.clicks.see_off, visit)
 
     def _admit(self, event: Envelope, ack: Ack) -> None:
         if (job := self.backlog.jobs.get(event.key)) is not None:
@@ -104,18 +106,20 @@ class Intake:
         else:
             self._shed(event, ack)
 
-    def _accept(self, event: Envelope, ack: Ack) -> None:
+    def _accept(self, event: Envelope, ack: Ack) -> Job:
         # A callback's answer rides on its ack, so it never goes to a durable inbox.
-        durable = self.durable is not None and not event.is_callback
+        durable = self.storing is not None and not event.is_callback
         entry = Entry(event.key, event.type, event.raw)
         job = Job(event, entry, durable, Acks(self.ledger), next(self._numbers), ack.reply.arrived)
         self.backlog.add(job)
         self._attach(job, ack)
-        if durable:
-            self.unstored.append(job)
-            self._to_store.unpark()
+        if self.storing is not None and durable:
+            self.storing.add(job)
         else:
-            self._line_up(job)
+            if job.is_retried_here:  # so its source need not keep it
+                job.acks.accept()
+            self.waits.line_up(job, self.handlers.place(event))
+        return job
 
     def _attach(self, job: Job, ack: Ack) -> None:
         # A durable one is answered 200 only once it is stored. One that came during a stop may
@@ -126,18 +130,17 @@ class Intake:
     def _add_copy(self, job: Job, ack: Ack) -> None:
         self.counters.count(job.envelope.type, "duplicate")
         self._attach(job, ack)
-        if len(self.ledger) > 2 * (self.limits.queue_events + self.limits.concurrency):
+        limits = self.settings.limits
+        if len(self.ledger) > 2 * (limits.queue_events + limits.concurrency):
             self.ledger.pay(ack, ok=False)
-
-    def _line_up(self, job: Job) -> None:
-        self.waits.line_up(job, self.handlers.place(job.envelope))
 
     def _turn_away(self, ack: Ack, kind: str, outcome: str, ok: bool) -> None:
         self.counters.count(kind, outcome)
         self.ledger.pay(ack, ok)
 
     def _may_be_awaited(self, event: Envelope) -> bool:
-        return event.type in (MESSAGE, CARD_ACTION) and self.slots.any_runs
+        has_replicas = self.clicks.relay is not None
+        return event.type in (MESSAGE, CARD_ACTION) and (self.slots.any_runs or has_replicas)
 
     def _shed(self, event: Envelope, ack: Ack) -> None:
         self._turn_away(ack, event.type, "refused", ok=False)
@@ -154,7 +157,9 @@ class Intake:
 
     def _refuse_unless_awaited(self, event: Envelope, ack: Ack) -> None:
         """An answer can overtake its wait. It has until its deadline, when it is answered 500."""
-        if len(self._at_door) < MAX_AT_DOOR and self.slots.may_ask_for(event):
+        if self.clicks.relay and event.type == CARD_ACTION and self.backlog.fits_awaited(event):
+            self._accept(event, ack).instead = self.clicks.while_stopping
+        elif len(self._at_door) < MAX_AT_DOOR and self.slots.may_ask_for(event):
             self._at_door.append((event, ack))
         else:
             self._turn_away(ack, event.type, "refused", ok=False)
@@ -172,51 +177,3 @@ class Intake:
         finally:
             for event, ack in self._at_door:
                 self._turn_away(ack, event.type, "refused", ok=False)
-
-    # With a durable inbox
-
-    async def store(self, inbox: DurableInbox) -> NoReturn:
-        """Commit all that has come meanwhile, acknowledge it, and put it in line."""
-        while True:
-            while not self.unstored:
-                await self._to_store.park()
-            oldest = list(itertools.islice(self.unstored, BATCH))
-            sizes = itertools.accumulate((len(job.envelope.raw) for job in oldest), initial=0)
-            jobs = [job for job, before in zip(oldest, sizes, strict=False) if before < BATCH_BYTES]
-            if len(jobs) >= BURST:
-                self.lines.hold(self, BURST_HOLD)
-            try:
-                are_new: list[bool] | None = await inbox.add([job.entry for job in jobs])
-            except InboxError:
-                are_new = None
-            for index, job in enumerate(jobs):
-                self.unstored.popleft()
-                job.acks.refuse() if are_new is None else job.acks.accept()
-                if are_new and are_new[index]:
-                    self._line_up(job)
-                else:
-                    self.counters.count(job.envelope.type, "duplicate" if are_new else "refused")
-                    self.backlog.remove(job)
-            self._stored.unpark_all()
-
-    async def wait_until_stored(self) -> None:
-        while self.unstored:
-            await self._stored.park()
-
-    async def recover(self, inbox: DurableInbox) -> None:
-        """Put in line what the store holds and nobody works on."""
-        room = self.backlog.room(self.slots.spoken_for) if self.is_open else 0
-        unreadable, now, wall_clock = [], trio.current_time(), time.time()
-        for entry in await inbox.claim(room, known=self.backlog.jobs):
-            if (event := parse(entry.payload)) is None:
-                unreadable.append(entry)
-                continue
-            event.key = entry.key
-            # Messages that were written hours apart must not pass for one batch.
-            age = max(0, wall_clock - event.sent_at.timestamp()) if event.sent_at else 0
-            job = Job(event, entry, True, Acks(self.ledger), next(self._numbers), now - age, True)
-            job.acks.accept()
-            self.backlog.add(job)
-            self._line_up(job)
-        if unreadable:
-            await inbox.fail(unreadable, "unreadable payload", for_good=True)

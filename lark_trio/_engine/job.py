@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ class Job:
     #: Whether that inbox outlives the process.
     durable: bool
     acks: Acks
-    #: Its rank in the order of arrival, and its time by Trio's clock.
+    #: Its rank in the order of arrival, or of storing, and its time by Trio's clock.
     number: int
     arrived: float
     #: Whether it was found in the store, rather than just delivered.
@@ -31,6 +32,13 @@ class Job:
     place: Place | None = field(default=None, init=False)
     #: What its filters have found so far: set by `Attempts`.
     handling: Handling | None = field(default=None, init=False)
+    #: Of one that is here only for a wait to take: what its turn does in place of the handlers.
+    instead: Callable[[Job], Awaitable[None]] | None = field(default=None, init=False)
+
+    @property
+    def is_retried_here(self) -> bool:
+        """Otherwise it runs again only if the platform sends it again."""
+        return self.durable or self.envelope.is_timer
 
 
 class Verdict(enum.Enum):

@@ -63,6 +63,8 @@ class Lines:
         self._under_way = 0
         self._retrying, self._gathering, self._behind_unsorted = _Agenda(), _Agenda(), _Agenda()
         self._unsorted: OrderedDict[Job, None] = OrderedDict()
+        #: The lines whose turn is another replica's, by name.
+        self._blocked: dict[object, _Line] = {}
         self._hurried = False
         #: Each holder, and when its hold lapses.
         self._holds: dict[object, float] = {}
@@ -82,6 +84,7 @@ class Lines:
         line = self._lines.get(name) or self._lines.setdefault(name, _Line(name))
         if line.jobs and line.jobs[-1].number > job.number:
             bisect.insort(line.jobs, job, key=_by_arrival)
+            self.unblock(job)
         else:
             line.jobs.append(job)
         if not line.busy:
@@ -120,6 +123,26 @@ class Lines:
         self._leave(turn)
         self._retrying.add(turn.line, trio.current_time() + after)
         self._changed.unpark_all()
+
+    def block_turn(self, turn: Turn) -> None:
+        """Another replica has an earlier event of this line, which waits for `unblock`."""
+        is_overtaken = turn.line.jobs and turn.line.jobs[0].number < turn.jobs[0].number
+        for job in turn.jobs:
+            self.add(job, job.place)
+        self._leave(turn)
+        if is_overtaken:  # that event has come to us meanwhile
+            self._review(turn.line)
+        else:
+            self._blocked[turn.line.name] = turn.line
+
+    def unblock(self, job: Job) -> None:
+        """Let the first of its line try again."""
+        if line := self._blocked.pop(_line_name(job), None):
+            self._review(line)
+
+    def unblock_all(self) -> None:
+        while self._blocked:
+            self._review(self._blocked.popitem()[1])
 
     @property
     def turns_next(self) -> int:
@@ -175,7 +198,7 @@ class Lines:
         line = self._lines[_line_name(job)]
         if remove:
             self._remove(line, job)
-        if not line.busy:
+        if self._blocked.pop(line.name, None) is not None or not line.busy:
             self._review(line)
 
     # Inside
@@ -253,7 +276,7 @@ class Lines:
 
 def _line_name(job: Job) -> object:
     if job.place is None:
-        return ("sorting", job.envelope.chat_id)
+        return ("sorting", job.envelope.scoped(job.envelope.chat_id))
     return job.place.line or job
 
 

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import logging
 from collections.abc import Iterable
-from contextlib import suppress
-from typing import NoReturn
 
 import trio
 
 from .._api.caller import Caller
-from .._base.errors import InboxError
 from .._base.settings import Settings
 from .._base.stats import Counters
 from .._base.status import Board
@@ -25,13 +21,16 @@ from .._wire.envelope import CARD_ACTION
 from .acks import Ledger
 from .attempts import Attempts
 from .backlog import Backlog
+from .clicks import Clicks
 from .conversations import Conversations
 from .endings import Endings
 from .intake import Intake
 from .job import Job, Verdict
 from .lines import Lines, Turn
 from .outage import Outage
+from .relay import Relay
 from .slots import Run, Slots
+from .storing import Storing
 from .waits import Waits
 
 log = logging.getLogger("lark_trio.handlers")
@@ -59,26 +58,34 @@ class Engine:
         self._nursery = nursery
         #: The `run_event` tasks that have no turn yet.
         self._successors = 1
-        self._durable = durable
         self._counters = counters
         self._ledger = ledger = Ledger(timing.ack_deadline, counters)
         self._backlog = backlog = Backlog(limits, counters)
         self._lines = lines = Lines()
-        self._waits = waits = Waits(lines)
+        self._waits = waits = Waits(lines, durable)
         self._slots = slots = Slots(limits.concurrency, lines, durable)
         self._outage = Outage(caller.transport, lines)
         self._attempts = Attempts(
             handlers, caller.host, timing.handler_timeout, self._outage, counters
         )
-        self._endings = endings = Endings(memory, durable, backlog, handlers, counters)
+        self._endings = endings = Endings(settings, memory, durable, backlog, handlers, counters)
+        self._storing, self._relay = None, None
+        if durable:
+            by_tenant = settings.store_app
+            self._storing = Storing(
+                durable, by_tenant, handlers, ledger, backlog, lines, waits, slots, counters
+            )
+        if durable and durable.peers:
+            self._relay = Relay(nursery, durable, durable.peers, timing.ack_deadline)
+        self._clicks = Clicks(waits, slots, endings, self._relay)
         self._intake = Intake(
-            limits,
+            settings,
             handlers,
             memory,
-            durable,
+            self._storing,
             ledger,
             backlog,
-            lines,
+            self._clicks,
             waits,
             slots,
             endings,
@@ -108,8 +115,15 @@ class Engine:
             if turn is None:
                 return
             job = turn.jobs[0]
+            is_click = job.envelope.type == CARD_ACTION
+            if job.instead and job.place:  # it came only for a wait, and none has taken it
+                self._slots.end(run)
+                await job.instead(job)
+                return self._lines.end_turn(turn)
+            if is_click and await self._clicks.hand_over(job):
+                return self._lines.end_turn(turn)
             self._slots.begin(run, turn.jobs)
-            if job.durable and not await self._is_still_ours(run, turn):
+            if job.durable and not await self._may_begin(run, turn):
                 return
             if job.place is None:
                 return await self._sort(turn)
@@ -119,10 +133,10 @@ class Engine:
 
         if outcome.error is not None:
             self._put_back(run.taken)
-            retry_after = await self._endings.record_failure(turn.jobs, outcome, run.taken)
+            retry_after = self._endings.record_failure(turn.jobs, outcome, run.taken)
             if retry_after is not None:
                 return self._lines.repeat_turn(turn, retry_after)
-        elif outcome.verdict is Verdict.HANDLED or not await self._keep_for_a_wait(job):
+        elif outcome.verdict is Verdict.HANDLED or not (is_click and await self._clicks.keep(job)):
             self._endings.record_success(turn.jobs, outcome, run.taken)
         self._lines.end_turn(turn)
 
@@ -135,16 +149,21 @@ class Engine:
             for _ in range(self._successors):
                 self._nursery.start_soon(self.run_event, name="run_event")
 
-    async def _is_still_ours(self, run: Run, turn: Turn) -> bool:
-        """Have the inbox note the run. If another replica has taken over, end the turn."""
+    async def _may_begin(self, run: Run, turn: Turn) -> bool:
+        """Have the inbox note the run. If another replica has its events or its line, leave it."""
         if turn.jobs[0].place is None and not turn.jobs[0].recovered:
             return True  # noting a sort only after a restart is enough to catch a deadly filter
-        if lost := await self._slots.watch(run):
-            log.warning("event %r was taken over by another replica", lost[0].envelope.id)
+        news = await self._slots.watch(run)
+        if lost := [job for job in turn.jobs if job.entry.key in news.lost]:
+            log.info("event %r has gone to another replica", lost[0].envelope.id)
             self._endings.forget(lost)
             self._put_back([job for job in turn.jobs if job not in lost])
             self._lines.end_turn(turn)
-        return not lost
+        elif turn.jobs[0].entry.key in news.blocked:
+            self._lines.block_turn(turn)
+        else:
+            return True
+        return False
 
     async def _sort(self, turn: Turn) -> None:
         """The turn of a message whose line depends on its filters: it moves to that line."""
@@ -160,23 +179,15 @@ class Engine:
                 job.envelope.shrink()  # the next run must not see what this one did to it
                 self._waits.line_up(job, job.place)
 
-    async def _keep_for_a_wait(self, job: Job) -> bool:
-        """A click can overtake its wait, which only a handler that ran before it can open."""
-        if job.envelope.type != CARD_ACTION:
-            return False
-        if not self._slots.any_working:  # then no wait is about to open, so let the user go
-            job.acks.accept()
-        until = functools.partial(self._slots.outlast_runs_before, job.arrived)
-        return await self._waits.keep(job, until)
-
     async def start(self) -> None:
         """Stored events are put in line now, and wait there for `logged_in`."""
         self._lines.hold(self)
-        if self._durable is not None:
-            await self._intake.recover(self._durable)
-            self._nursery.start_soon(self._intake.store, self._durable)
-            self._nursery.start_soon(self._keep_recovering, self._durable)
+        if self._storing is not None:
+            await self._storing.exchange([])
+            self._nursery.start_soon(self._storing.keep_exchanging)
             self._nursery.start_soon(self._outage.watch)
+        if self._relay is not None:
+            self._nursery.start_soon(self._relay.listen, self._intake.receive_visitor)
         self._nursery.start_soon(self._ledger.meet_deadlines)
         self._nursery.start_soon(self.run_event)
 
@@ -186,14 +197,18 @@ class Engine:
     async def drain(self, grace: float) -> None:
         """Refuse all but what conversations wait for, and give accepted events `grace` seconds."""
         self._intake.is_open = False
+        if self._storing is not None:
+            self._storing.is_stopping = True
         self._lines.hurry()
         async with open_nursery() as draining:
             draining.cancel_scope.relative_deadline = grace
             draining.start_soon(self._intake.let_answers_in)
             await self._lines.wait_until_idle()
-            while self._intake.unstored:
-                await self._intake.wait_until_stored()
+            while self._storing and self._storing.unstored:
+                await self._storing.wait_until_stored()
                 await self._lines.wait_until_idle()
+            if self._relay is not None:
+                await self._relay.wait_until_answered()
             draining.cancel_scope.cancel()
 
     def abandon(self) -> None:
@@ -201,7 +216,7 @@ class Engine:
         self._intake.is_open = False
         self._nursery.cancel_scope.cancel()
         self._slots.expire_all()
-        unstored = set(self._intake.unstored)
+        unstored = set(self._storing.unstored if self._storing else ())
         unacked, lost, kept = list[str](), list[str](), list[str]()
         for job in self._backlog.jobs.values():
             self._counters.count(job.envelope.type, "cancelled")
@@ -217,9 +232,3 @@ class Engine:
         ):
             for start in range(0, len(ids), 100):
                 log.warning("cancelled events, %s: %r", fate, ids[start : start + 100])
-
-    async def _keep_recovering(self, inbox: DurableInbox) -> NoReturn:
-        while True:
-            await trio.sleep(inbox.claim_interval)
-            with suppress(InboxError):  # the inbox has logged it
-                await self._intake.recover(inbox)

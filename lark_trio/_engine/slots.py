@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager
 import trio
 
 from .._inbox.durable import DurableInbox
+from .._inbox.peers import chat_pin
+from .._inbox.store import News
 from .._wire.envelope import CARD_ACTION, MESSAGE, Envelope
 from .isolation import Isolation
 from .job import Job
@@ -87,10 +89,10 @@ class Slots:
         run.jobs, run.began = jobs, trio.current_time()
         self._runs[run] = None
         for job in jobs:
-            self._run_of[job] = run
+            self._assign(job, run)
 
-    async def watch(self, run: Run) -> list[Job]:
-        """From now on a crash is held against its events. Returns any that are no longer ours."""
+    async def watch(self, run: Run) -> News:
+        """From now on a crash is held against its events. Returns what the store says of them."""
         if run.jobs[0].entry.is_suspect:
             self._give_back(run)
             await self._isolation.clear_the_way(run)
@@ -101,7 +103,7 @@ class Slots:
         self._rest(run)
         self._runs.pop(run, None)
         for job in (*run.jobs, *run.taken):
-            del self._run_of[job]
+            self._unassign(job)
         run.has_ended = True
         if run.ended is not None:
             run.ended.set()
@@ -135,11 +137,11 @@ class Slots:
 
     def adopt(self, run: Run, job: Job) -> None:
         run.taken += (job,)
-        self._run_of[job] = run
+        self._assign(job, run)
 
     def disown(self, run: Run, job: Job) -> None:
         run.taken = tuple(other for other in run.taken if other is not job)
-        del self._run_of[job]
+        self._unassign(job)
 
     async def outlast_runs_before(self, moment: float) -> None:
         """Until all the runs that had begun by `moment` have ended."""
@@ -148,11 +150,21 @@ class Slots:
                 run.ended = trio.Event()
             await run.ended.wait()
 
-    async def _note_running(self, run: Run) -> list[Job]:
+    def _assign(self, job: Job, run: Run) -> None:
+        self._run_of[job] = run
+        # A stored message keeps its chat with this replica. A click, which is not stored, pins it.
+        if self._durable and job.envelope.type == CARD_ACTION:
+            self._durable.pin(chat_pin(job.envelope.scoped(job.envelope.chat_id)))
+
+    def _unassign(self, job: Job) -> None:
+        del self._run_of[job]
+        if self._durable and job.envelope.type == CARD_ACTION:
+            self._durable.unpin(chat_pin(job.envelope.scoped(job.envelope.chat_id)))
+
+    async def _note_running(self, run: Run) -> News:
         assert self._durable is not None
         self._isolation.enter(run)
-        lost = await self._durable.begin([job.entry for job in run.jobs])
-        return [job for job in run.jobs if job.entry.key in lost]
+        return await self._durable.begin([job.entry for job in run.jobs])
 
     def _rest(self, run: Run) -> None:
         self._give_back(run)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -10,11 +11,37 @@ import trio
 
 from .._bot.context import Wanted
 from .._bot.handling import Place
-from .._wire.envelope import Envelope
+from .._inbox.durable import DurableInbox
+from .._inbox.peers import wait_pin
+from .._wire.envelope import CARD_ACTION, MESSAGE, Envelope, scoped
 from .job import Job
 from .lines import Lines
 
 MAX_KEPT_CLICKS = 1000
+#: A question is asked after this long, even if other replicas have not been told of its wait.
+ANNOUNCE_WAIT = 1.0
+
+_PIN_KINDS = {MESSAGE: "message", CARD_ACTION: "click"}
+
+
+def shared_line(place: Place) -> str:
+    """The store's name for a line that replicas must take turns at. It holds no user's text."""
+    if not place.spans_chats:
+        return ""
+    return hashlib.blake2s(place.line.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+def pins_for(event: Envelope) -> list[str]:
+    """The pins of the waits that it may fit."""
+    kind = _PIN_KINDS[event.type]
+    return [wait_pin(kind, event.scoped(place), actor) for place, actor in _addresses(event)]
+
+
+def _addresses(event: Envelope) -> Iterator[tuple[str, str]]:
+    """The most particular first: for this card before this chat, this user before anyone."""
+    for place in (event.card_id, event.chat_id) if event.card_id else (event.chat_id,):
+        for actor in (event.actor, ""):
+            yield place, actor
 
 
 class Wait:
@@ -49,8 +76,11 @@ class Wait:
         while not self.offers:
             await self._offered.park()
 
+    def would_try(self, job: Job) -> bool:
+        return job not in self._seen and self.wanted.fits(job.envelope)
+
     def _reserve(self, job: Job) -> bool:
-        if job in self._seen or not self.wanted.fits(job.envelope) or not self._lines.reserve(job):
+        if not self.would_try(job) or not self._lines.reserve(job):
             return False
         self._seen.add(job)
         return True
@@ -59,15 +89,23 @@ class Wait:
 class Waits:
     """An event that a wait may want stays in its line, reserved, until that wait has decided."""
 
-    def __init__(self, lines: Lines) -> None:
+    def __init__(self, lines: Lines, durable: DurableInbox | None) -> None:
         self._lines = lines
+        #: The inbox, if other replicas may share it.
+        self._shared = durable if durable and durable.peers else None
         #: By the card or the chat, and the user, that they wait for. Oldest first.
         self._open: dict[tuple[str, str], dict[Wait, None]] = {}
         self._kept: dict[Job, trio.CancelScope] = {}
         self._opened = trio.lowlevel.ParkingLot()
 
+    @property
+    def any_open(self) -> bool:
+        return bool(self._open)
+
     def line_up(self, job: Job, place: Place | None) -> None:
         """Put an event in its line, and offer it to any wait that it fits."""
+        if self._shared and job.durable and place:
+            self._shared.move(job.entry, shared_line(place))
         self._lines.add(job, place)
         if self._open:
             self._offer(job)
@@ -76,6 +114,18 @@ class Waits:
         """Let a reserved event go on to the next wait, or to its handlers."""
         self._lines.release(job)
         self._offer(job)
+
+    def take(self, job: Job) -> None:
+        """A reserved event leaves its line, which moves on."""
+        self._lines.release(job, remove=True)
+        if self._shared and job.durable:
+            self._shared.move(job.entry, "")
+
+    async def announce(self) -> None:
+        """Until other replicas know of the waits that are open."""
+        if self._shared and not self._shared.is_down:
+            with trio.move_on_after(ANNOUNCE_WAIT):
+                await self._shared.wait_for_exchange()
 
     def expects(self, event: Envelope) -> bool:
         return any(wait.wanted.fits(event) for wait in self._near(event))
@@ -91,9 +141,15 @@ class Waits:
             self._kept.pop(click).cancel()
             self.line_up(click, click.place)
         self._opened.unpark_all()
+        kind = _PIN_KINDS.get(wanted.type, "")
+        pin = wait_pin(kind, scoped(wanted.tenant, address[0]), wanted.actor)
+        if self._shared:
+            self._shared.pin(pin)
         try:
             yield wait
         finally:
+            if self._shared:
+                self._shared.unpin(pin)
             del self._open[address][wait]
             if not self._open[address]:
                 del self._open[address]
@@ -105,7 +161,7 @@ class Waits:
 
         True if one has, and the click is in line for it.
         """
-        if self.expects(click.envelope):
+        if any(wait.would_try(click) for wait in self._near(click.envelope)):
             self.line_up(click, click.place)
             return True
         if len(self._kept) >= MAX_KEPT_CLICKS:
@@ -124,7 +180,5 @@ class Waits:
                 return
 
     def _near(self, event: Envelope) -> Iterator[Wait]:
-        """The most particular first: for this card before this chat, this user before anyone."""
-        for place in (event.card_id, event.chat_id) if event.card_id else (event.chat_id,):
-            for actor in (event.actor, ""):
-                yield from self._open.get((place, actor), ())
+        for address in _addresses(event):
+            yield from self._open.get(address, ())

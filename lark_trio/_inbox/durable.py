@@ -1,27 +1,26 @@
-"""An inbox on a store: group commits, retries, recovery, and events that kill the process."""
+"""An inbox on a store: what becomes of each event is gathered here, and written in groups."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import AsyncIterator, Container, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import Literal
 
 import trio
 
 from .._base.errors import InboxError
 from .._base.settings import Settings
 from .._base.stats import Counters
-from .._base.tasks import open_nursery
-from .entry import GUILTY, Entry
-from .store import Addition, Store, Update
+from .entry import Entry
+from .store import Added, Addition, News, Room, Store, Update
 
 log = logging.getLogger("lark_trio.inbox")
 
-MAX_RETRY_DELAY = 300.0
-#: Between tries of a write while the store is failing.
-REWRITE_PAUSE = 0.25
-#: For the last write when the client stops.
+#: Between exchanges while the store is failing.
+FAILURE_PAUSE = 0.25
+#: For the last one when the client stops.
 CLOSE_WAIT = 5.0
 
 
@@ -31,75 +30,105 @@ class _Commit:
 
     updates: dict[str, Update] = field(default_factory=dict)
     written: trio.Event = field(default_factory=trio.Event)
-    #: Once written: the keys of those events that another replica has taken over.
-    lost: set[str] = field(default_factory=set)
+    #: Once written: what the store said.
+    news: News = field(default_factory=News)
 
 
 class DurableInbox:
     """For one `serve`. The engine calls and awaits it, and it never calls back.
 
-    `add` and `claim` raise `InboxError` while the store is failing. Updates wait until it is back.
-    They are written in order, before any later addition, even if their caller is cancelled.
+    One task must keep calling `exchange`. Updates go with the next one that succeeds, in order and
+    before any later addition, even if their caller is cancelled.
     """
 
     def __init__(self, store: Store, settings: Settings, counters: Counters) -> None:
-        #: How often `claim` must be called, as it also renews a replica's lease.
-        self.claim_interval = min(1.0, settings.timing.lease / 4)
+        self.peers = store.peers
         self._store = store
-        self._settings = settings
+        self._app = settings.app_id
         self._counters = counters
-        self._lock = trio.Lock()
+        #: An exchange also renews a replica's lease.
+        self._heartbeat = min(1.0, settings.timing.lease / 4)
         #: Oldest first. The last takes new updates.
         self._unwritten = [_Commit()]
-        self._wanted = trio.lowlevel.ParkingLot()
-        #: None until the first call has succeeded.
-        self._failing: bool | None = None
-        #: Whether the store may hold pending events of ours that the engine does not know of.
-        self._unsure = True
+        self._wanted = trio.Event()
+        #: What has failed last. None until the first exchange has succeeded.
+        self._trouble: Literal["", "adding", "all"] | None = None
+
+    @property
+    def is_down(self) -> bool:
+        return self._trouble == "all"
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
-        writing = trio.CancelScope(shield=True)
-        async with self._store.serving(self._settings.app_id), open_nursery() as nursery:
-            nursery.start_soon(self._write_updates, writing)
+        async with self._store.serving(self._app):
             try:
                 yield
             finally:
                 with trio.move_on_after(CLOSE_WAIT, shield=True) as flushing:
-                    for commit in [commit for commit in self._unwritten if commit.updates]:
-                        await commit.written.wait()
-                writing.cancel()
+                    while any(commit.updates for commit in self._unwritten):
+                        try:
+                            await self.exchange([], None)
+                        except InboxError:
+                            await trio.sleep(FAILURE_PAUSE)
                 if flushing.cancelled_caught:
                     log.error("could not record how some events ended, so they will run again")
 
-    async def add(self, entries: list[Entry]) -> list[bool]:
-        """Store these. Tells for each whether it is ours to run, rather than a duplicate."""
-        return await self._write([Addition(e.key, e.type, e.payload) for e in entries])
+    # Exchanges
 
-    async def claim(self, room: int, known: Container[str]) -> list[Entry]:
-        """Pending events that nobody works on, oldest first, less those whose key is `known`."""
-        async with self._lock:
-            with self._watched():
-                records = await self._store.claim(room, own_too=self._unsure)
-        # An event whose end is yet to be written still looks pending, so it is left for next time.
-        ending = {key for commit in self._unwritten for key in commit.updates if key not in known}
-        self._unsure = any(record.key in ending for record in records)
-        entries = [
-            Entry(r.key, r.type, r.payload, r.failures, r.starts)
-            for r in records
-            if r.key not in known and r.key not in ending
-        ]
-        reason = f"the process died in {GUILTY} of its runs, the last two alone"
-        self._enqueue([self._set_aside(e, reason) for e in entries if e.starts >= GUILTY])
-        return [entry for entry in entries if entry.starts < GUILTY]
+    def want_exchange(self) -> None:
+        self._wanted.set()
 
-    async def begin(self, entries: list[Entry]) -> Container[str]:
-        """Note that these are running. Returns the keys of any that are no longer ours."""
+    async def wait_until_wanted(self) -> None:
+        with trio.move_on_after(self._heartbeat):
+            await self._wanted.wait()
+
+    async def wait_for_exchange(self) -> None:
+        """Until the store knows all that has changed so far, pins included."""
+        self.want_exchange()
+        await self._unwritten[-1].written.wait()
+
+    async def exchange(self, additions: list[Addition], room: Room | None) -> News:
+        """All updates so far, then `additions`, in one transaction. It may raise `InboxError`."""
+        self._wanted = trio.Event()
+        commits = self._unwritten
+        updates = {key: update for commit in commits for key, update in commit.updates.items()}
+        self._unwritten = [*commits, _Commit()]
+        try:
+            news = await self._store.exchange(list(updates.values()), additions, room)
+        except BaseException as error:
+            last = self._unwritten[-1]
+            if not last.updates and not last.written.statistics().tasks_waiting:
+                self._unwritten.pop()  # so that a long outage leaves no long list
+            if isinstance(error, InboxError):
+                self._note_trouble("adding" if additions else "all", str(error))
+            raise
+        del self._unwritten[:-1]
+        for commit in commits:
+            commit.news = news
+            commit.written.set()
+        if Added.FULL in news.added:
+            self._note_trouble("adding", f"the inbox {self._store.name} is out of space")
+        elif additions or self._trouble != "adding":
+            if self._trouble:
+                log.warning("the inbox %s works again", self._store.name)
+            self._trouble = ""
+        return news
+
+    def has_ended(self, key: str) -> bool:
+        """Whether the store has it down as pending only because its end is yet to be written."""
+        update = self._unwritten[-1].updates.get(key)
+        return update is not None and update.state != "pending"
+
+    # Updates
+
+    async def begin(self, entries: list[Entry]) -> News:
+        """Note that these are running. The news tells if they are `lost`, or `blocked`."""
         for entry in entries:
             entry.starts += 1
-        commit = self._enqueue([_pending(entry) for entry in entries])
+        first, *others = entries
+        commit = self._enqueue([_pending(first, "turn"), *(_pending(e, "ours") for e in others)])
         await commit.written.wait()
-        return commit.lost
+        return commit.news
 
     def survived(self, entries: list[Entry]) -> None:
         """Undo `begin`: the process has outlived this much of their run."""
@@ -107,76 +136,47 @@ class DurableInbox:
             entry.starts -= 1
         self._enqueue([_pending(entry) for entry in entries])
 
+    def move(self, entry: Entry, line: str) -> None:
+        if line != entry.line:
+            entry.line = line
+            self._enqueue([_pending(entry)])
+
     def finish(self, entry: Entry) -> None:
         """It is done. Nothing waits for that, so it shares a commit with the next `begin`."""
-        self._enqueue([Update(entry.key, "done", entry.failures, 0)])
+        self._enqueue([Update(entry.key, "done", entry.failures)])
 
-    async def fail(self, entries: list[Entry], reason: str, for_good: bool) -> float | None:
-        """Their run failed. Returns the seconds until the next one, if there is to be one."""
-        for entry in entries:
-            entry.failures, entry.starts = entry.failures + 1, 0
-        failures = max(entry.failures for entry in entries)
-        if for_good or failures >= self._settings.limits.attempts:
-            await self._enqueue([self._set_aside(e, reason) for e in entries]).written.wait()
-            return None
-        await self._enqueue([_pending(entry) for entry in entries]).written.wait()
-        delay = self._settings.timing.retry_delay * 2.0 ** min(failures - 1, 30)
-        return min(delay, MAX_RETRY_DELAY)
+    def failed(self, entries: list[Entry]) -> None:
+        """They are to run again."""
+        self._enqueue([_pending(entry) for entry in entries])
 
-    def _set_aside(self, entry: Entry, reason: str) -> Update:
+    def set_aside(self, entry: Entry, reason: str) -> None:
         log.error("set event %r aside as dead; see `lark-trio inbox list`: %r", entry.key, reason)
         self._counters.count(entry.type, "dead")
-        return Update(entry.key, "dead", entry.failures, 0, reason)
+        self._enqueue([Update(entry.key, "dead", entry.failures, error=reason)])
+
+    def pin(self, pin: str) -> None:
+        """Until `unpin`, other replicas send us what fits it."""
+        if self.peers is not None:
+            self.peers.pins.add(pin)
+            self.want_exchange()
+
+    def unpin(self, pin: str) -> None:
+        if self.peers is not None:
+            self.peers.pins.remove(pin)
+            self.want_exchange()
 
     def _enqueue(self, updates: list[Update]) -> _Commit:
         commit = self._unwritten[-1]
-        if updates and not commit.updates:
-            self._wanted.unpark()
         for update in updates:
             commit.updates[update.key] = update
+        self._wanted.set()
         return commit
 
-    async def _write_updates(self, scope: trio.CancelScope) -> None:
-        with scope:
-            while True:
-                while not self._unwritten[0].updates:
-                    await self._wanted.park()
-                try:
-                    await self._write([])
-                except InboxError:
-                    await trio.sleep(REWRITE_PAUSE)
-
-    async def _write(self, additions: list[Addition]) -> list[bool]:
-        """All updates so far, then `additions`, in one transaction."""
-        async with self._lock:
-            commits = [commit for commit in self._unwritten if commit.updates]
-            if not commits and not additions:  # another write has taken them along
-                return []
-            self._unwritten = [*commits, _Commit()]
-            updates = {key: update for commit in commits for key, update in commit.updates.items()}
-            with self._watched():
-                still_ours, are_new = await self._store.write(list(updates.values()), additions)
-            del self._unwritten[:-1]
-        lost = {key for key, ours in zip(updates, still_ours, strict=True) if not ours}
-        for commit in commits:
-            commit.lost = lost
-            commit.written.set()
-        return are_new
-
-    @contextmanager
-    def _watched(self) -> Iterator[None]:
-        """Log once when the store begins to fail, and once when it is back."""
-        try:
-            yield
-        except InboxError as error:
-            if self._failing is False:
-                log.error("%s; new events are answered 500 until it is back", error)
-            self._failing = self._unsure = True  # a write that seemed to fail may have landed
-            raise
-        if self._failing:
-            log.warning("the inbox %s works again", self._store.name)
-        self._failing = False
+    def _note_trouble(self, kind: Literal["adding", "all"], cause: str) -> None:
+        if self._trouble == "":
+            log.error("%s; new events are answered 500 until it is back", cause)
+        self._trouble = kind
 
 
-def _pending(entry: Entry) -> Update:
-    return Update(entry.key, "pending", entry.failures, entry.starts)
+def _pending(entry: Entry, asks: Literal["", "ours", "turn"] = "") -> Update:
+    return Update(entry.key, "pending", entry.failures, entry.starts, "", entry.line, asks)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 from urllib.parse import urlsplit
 
+import trio
+
 from .._base.errors import ConfigError
-from .._base.settings import Timing
+from .._base.settings import Limits, Settings, Timing
 from .store import Store
 
 MEMORY = "memory"
@@ -43,7 +45,16 @@ def parse_inbox(typed: object) -> str:
     raise ConfigError(f"inbox must be {_FORMS}")
 
 
-def store_for(url: str, timing: Timing) -> Store:
+async def load_store(settings: Settings) -> Store | None:
+    """None for a memory inbox. It uses a thread, for the sake of a slow import."""
+    if settings.inbox is None or settings.inbox == MEMORY:
+        return None
+    args = settings.inbox, settings.timing, settings.limits
+    own = trio.CapacityLimiter(1)
+    return await trio.to_thread.run_sync(store_for, *args, abandon_on_cancel=True, limiter=own)
+
+
+def store_for(url: str, timing: Timing, limits: Limits | None = None) -> Store:
     if url.startswith("sqlite:"):
         from .sqlite import SqliteStore
 
@@ -54,4 +65,4 @@ def store_for(url: str, timing: Timing) -> Store:
         raise ConfigError(
             f"a Redis inbox needs {error.name}: install lark-trio with its [redis] extra"
         ) from None
-    return RedisStore(url, timing)
+    return RedisStore(url, timing, limits or Limits())

@@ -13,12 +13,14 @@ CARD_ACTION = "card.action.trigger"
 #: Types whose answer rides on the ack. The platform never sends one again.
 CALLBACKS = frozenset({CARD_ACTION, "url.preview.get"})
 MAX_NAME = 200
+#: Begins the type of a timer's event, which the client makes itself.
+TIMER = "timer:"
 
 
 class Envelope:
     """One event, in either of the platform's schemas. A field that it lacks is empty."""
 
-    #: Of a message or a click: where it was, and the open id of who did it.
+    #: Of a message, a click or a timer that one of those set: where it was, and who did it.
     chat_id = actor = ""
     #: Of a message: its topic, and the message that began it.
     thread_id = root_id = ""
@@ -26,11 +28,15 @@ class Envelope:
     #: Of a click: the message that holds the card.
     card_id = ""
 
-    def __init__(self, type: str, id: str, raw: bytes, body: Object, is_callback: bool) -> None:
+    def __init__(
+        self, type: str, id: str, raw: bytes, body: Object, is_callback: bool, tenant: str = ""
+    ) -> None:
         self.type = type
         self.id = id
         self.raw = raw
         self.is_callback = is_callback
+        #: Empty unless the app serves many.
+        self.tenant = tenant
         self._body: Object | None = body
         key = id
         if type == MESSAGE:
@@ -47,10 +53,19 @@ class Envelope:
             self.chat_id = as_text(context.get("open_chat_id"))
             self.card_id = as_text(context.get("open_message_id"))
             self.actor = _open_id(body.get("operator", body))
-        if len(key) > MAX_NAME:
+        elif type.startswith(TIMER):
+            self.chat_id, self.actor = as_text(body.get("chat_id")), as_text(body.get("open_id"))
+        if len(key := self.scoped(key)) > MAX_NAME:
             key = hashlib.sha256(key.encode()).hexdigest()
         #: What tells a duplicate. With no id, nothing does.
         self.key = key or uuid.uuid4().hex
+
+    def scoped(self, name: str) -> str:
+        return scoped(self.tenant, name)
+
+    @property
+    def is_timer(self) -> bool:
+        return self.type.startswith(TIMER)
 
     @property
     def body(self) -> Object:
@@ -68,7 +83,7 @@ class Envelope:
         return moment(as_object(self.body.get("message")).get("create_time"))
 
 
-def parse(payload: bytes, wants_result: bool = False) -> Envelope | None:
+def parse(payload: bytes, wants_result: bool = False, by_tenant: bool = False) -> Envelope | None:
     """None if the payload is in neither schema. With `wants_result`, it is a callback."""
     whole = load_object(payload)
     if whole is None:
@@ -82,7 +97,18 @@ def parse(payload: bytes, wants_result: bool = False) -> Envelope | None:
         kind = CARD_ACTION
     if type(kind) is not str or not 0 < len(kind) <= MAX_NAME:
         return None
-    return Envelope(kind, as_text(event_id), payload, body, wants_result or kind in CALLBACKS)
+    is_callback, tenant = wants_result or kind in CALLBACKS, tenant_in(whole) if by_tenant else ""
+    return Envelope(kind, as_text(event_id), payload, body, is_callback, tenant)
+
+
+def scoped(tenant: str, name: str) -> str:
+    """An id or a key, such that no other tenant's is the same."""
+    return f"{tenant}/{name}" if tenant and name else name
+
+
+def tenant_in(whole: Object) -> str:
+    """The tenant that the app got an event in, which need not be its sender's."""
+    return as_text(as_object(whole.get("header", whole.get("event", whole))).get("tenant_key"))
 
 
 def of_fetched(item: Object, seed: str) -> Envelope:

@@ -7,7 +7,7 @@ import time
 import msgspec
 
 from .._base.json import as_object, as_text, load_object
-from .envelope import moment
+from .envelope import moment, tenant_in
 
 
 class Ticket(msgspec.Struct, frozen=True):
@@ -35,6 +35,4 @@ def ticket_in(payload: bytes) -> Ticket | None:
 
 
 def tenant_of(payload: bytes) -> str:
-    """The tenant that the app got an event in, which need not be its sender's."""
-    whole = load_object(payload) or {}
-    return as_text(as_object(whole.get("header", whole.get("event", whole))).get("tenant_key"))
+    return tenant_in(load_object(payload) or {})

@@ -12,7 +12,7 @@ from .._bot.context import Context
 from .._bot.event import Event
 from .._bot.handling import Handlers, Handling, Place, Priority
 from .._bot.routes import Plan
-from .._wire.envelope import Envelope
+from .._wire.envelope import TIMER, Envelope
 from ._exceptions import SDKS
 
 log = logging.getLogger("lark_trio.compat")
@@ -43,7 +43,7 @@ class SdkHandlers(Handlers):
 
     def takes(self, kind: str) -> bool:
         """Only the dispatcher knows, and it tells by raising."""
-        return self._dispatcher() is not None
+        return self._dispatcher() is not None and not kind.startswith(TIMER)
 
     def advice(self, kind: str) -> str:
         return "register a processor for it on the EventDispatcherHandler"
@@ -51,6 +51,12 @@ class SdkHandlers(Handlers):
     def place(self, event: Envelope) -> Place:
         first = event.is_callback and self._callbacks_first
         return Place(priority=Priority.PROMPT if first else Priority.NORMAL)
+
+    def schedules(self) -> dict[str, Any]:
+        return {}
+
+    def spans_chats(self, kind: str) -> bool:
+        return False
 
     def handling(self, event: Envelope, context: Context) -> Handling:
         return _SdkHandling(Event(event, context), self)

@@ -32,6 +32,7 @@ from ._logins import TENANT
 from ._rooms import Room, State
 from ._routes import Handler
 from ._rules import json_reply
+from ._time import TimeControls
 from ._webhook_controls import WebhookControls
 from ._world import TIMEOUT, World, keep, on_trio
 
@@ -39,7 +40,7 @@ T = TypeVar("T")
 C = TypeVar("C")
 
 
-class Platform(AccountControls, WebhookControls):
+class Platform(AccountControls, TimeControls, WebhookControls):
     """Discovery, the gateway and the HTTP API on loopback ports.
 
     Enter it with ``async with``, under Trio or asyncio. With a server's `ssl_context` it speaks
@@ -88,6 +89,7 @@ class Platform(AccountControls, WebhookControls):
         secret = options.pop("app_secret", secret)
         client = kind(app_id, secret, **{"trust_env": False, **options}, domain=self.domain)
         self._attached.add(client)
+        self._set_clock(client)
         return client
 
     def attach(self, client: C, *, inbox: str | None = None) -> C:
@@ -98,6 +100,7 @@ class Platform(AccountControls, WebhookControls):
         parts = parts_of(client)
         if client not in self._attached or parts.settings.domain != self.domain:
             self._attached.add(client)
+            self._set_clock(client)
             parts.redirect(
                 domain=self.domain,
                 app_id=self.app_id,

@@ -1,0 +1,65 @@
+-- A line that spans chats can have events at several desks. It is a sorted set of their keys, by
+-- seq. The one whose turn has begun has the score 0, and so stays first.
+local UNSORTED, BEHIND_UNSORTED = '?', prefix .. 'behind-unsorted'
+
+local function line_key(line) return prefix .. 'line:' .. line end
+
+local function first_in(line)
+  local key, score = unpack(call('ZRANGE', line_key(line), 0, 0, 'WITHSCORES'))
+  return key, tonumber(score) or math.huge
+end
+
+-- The lines that have moved in this call.
+local moved = {}
+
+local function join_line(e)
+  if e.line ~= '' then call('ZADD', line_key(e.line), e.seq, e.key) end
+end
+
+local function leave_line(e)
+  if e.line ~= '' then
+    call('ZREM', line_key(e.line), e.key)
+    moved[e.line] = true
+  end
+end
+
+local function take_turn(e)
+  if e.line == '' or e.line == UNSORTED then return true end
+  local first, score = first_in(e.line)
+  if first ~= e.key and score == 0 then
+    -- That turn is over if it was the caller's, or if its replica has been taken over.
+    local turn, desk, seq = unpack(call('HMGET', event(first), 'turn', 'desk', 'seq'))
+    if turn == me or turn ~= owners[desk] then
+      join_line({key = first, line = e.line, seq = seq})
+      moved[e.line] = true
+      first, score = first_in(e.line)
+    end
+  end
+  if first == e.key and select(2, first_in(UNSORTED)) < score then  -- which may belong before it
+    call('ZADD', BEHIND_UNSORTED, e.seq, e.line)
+    first = nil
+  end
+  if first == e.key then call('ZADD', line_key(e.line), 0, e.key) end
+  call('HSET', event(e.key), 'turn', first == e.key and me or 'waits')
+  return first == e.key
+end
+
+-- Tell the replicas whose events have come to the front.
+local function nudge_waiting()
+  if moved[UNSORTED] then
+    local _, oldest = first_in(UNSORTED)
+    local limit = oldest < math.huge and digits(oldest) or '+inf'
+    for _, line in ipairs(call('ZRANGE', BEHIND_UNSORTED, 0, limit, 'BYSCORE')) do
+      moved[line] = true
+    end
+    call('ZREMRANGEBYSCORE', BEHIND_UNSORTED, 0, limit)
+  end
+  for line in pairs(moved) do
+    local first = first_in(line)
+    local turn, desk = unpack(first and call('HMGET', event(first), 'turn', 'desk') or {})
+    if turn == 'waits' and call('ZSCORE', REPLICAS, owners[desk]) then
+      call('SADD', nudges(owners[desk]), first)
+      ring(owners[desk])
+    end
+  end
+end

@@ -1,0 +1,34 @@
+"""Putting the clients' clocks forward."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from weakref import WeakSet
+
+from .._bot.storable import check_seconds
+from .._client.client import BaseClient
+from .._client.parts import parts_of
+
+
+class TimeControls:
+    _attached: WeakSet[object]
+    _ahead = 0.0
+
+    async def advance(self, seconds: float | timedelta) -> None:
+        """Let time pass for timers, schedules and state's ``ttl``, and for nothing else.
+
+        It holds for every client of this platform, later ones too. It returns once those that are
+        serving have accepted the timers that fell due.
+        """
+        if not 0 <= (step := check_seconds("seconds", seconds)) < float("inf"):
+            raise ValueError(f"time goes forward by a finite number of seconds, not by {step}")
+        self._ahead += step
+        clients = list(self._attached)
+        for client in clients:
+            self._set_clock(client)
+        for parts in [parts_of(client) for client in clients if isinstance(client, BaseClient)]:
+            if parts.serving is not None:
+                await parts.host.engine(parts.serving.catch_up)
+
+    def _set_clock(self, client: object) -> None:
+        parts_of(client).values.clock.ahead = self._ahead
