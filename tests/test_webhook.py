@@ -5,7 +5,9 @@ import hashlib
 import json
 import logging
 import os
+import socket
 import sqlite3
+import struct
 import threading
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
@@ -489,6 +491,18 @@ async def test_a_bad_request_is_refused_quickly(clock, platform, caplog, data, s
         began = trio.current_time()
         assert (await stream.receive_some())[9:12] == status
         assert trio.current_time() - began == pytest.approx(seconds, abs=0.1)
+        assert await door.status(sealed(event())) == 200
+    assert [record for record in caplog.records if record.levelno >= logging.ERROR] == []
+
+
+async def test_a_peer_that_resets_at_any_moment_logs_no_error(client, caplog):
+    async with served(client) as door:
+        for request in (b"GET / HTTP/1.1\r\nhost: a\r\n\r\n", HEAD + b"\r\n"):
+            for steps in range(60):
+                async with await door.open(request * 3) as stream:
+                    stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                    for _ in range(steps):
+                        await trio.lowlevel.checkpoint()
         assert await door.status(sealed(event())) == 200
     assert [record for record in caplog.records if record.levelno >= logging.ERROR] == []
 

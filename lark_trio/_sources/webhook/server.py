@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import trio
@@ -26,6 +27,16 @@ log = logging.getLogger("lark_trio.webhook")
 
 #: Connections that wait for no answer of ours. A further one closes the oldest.
 MAX_IDLE = 256
+
+
+@contextmanager
+def _ending_on_error(visit: trio.CancelScope) -> Iterator[None]:
+    """A peer can make Hypercorn raise, in words that may quote the peer."""
+    try:
+        yield
+    except Exception as error:
+        log.debug("a connection ended in %s", type(error).__name__)
+        visit.cancel()
 
 
 class Server:
@@ -73,14 +84,13 @@ class Server:
 
             async def watched_send(message: Message) -> None:
                 self._rest(visit)
-                await send(message)
+                with _ending_on_error(visit):  # or Hypercorn logs it as a failure of ours
+                    await send(message)
 
             await self._route(scope, watched_receive, watched_send)
 
-        try:
+        with _ending_on_error(visit):
             await TCPServer(app, self._config, self._context, ConnectionState({}), stream)
-        except Exception as error:  # what a peer makes Hypercorn raise may quote the peer
-            log.debug("a connection ended in %s", type(error).__name__)
         visit.cancel()
 
     async def _route(self, scope: Message, receive: Receive, send: Send) -> None:
