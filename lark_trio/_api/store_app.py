@@ -88,7 +88,7 @@ class StoreApp:
 
     async def probe(self) -> None:
         """Raises unless the platform gives the app its token at this moment."""
-        await self._app.replace()
+        await self._app.renew_now(self._session())
 
     async def tenant_token(self, key: str) -> tuple[str, float]:
         """The docs have no code for a bad app token here, so any refusal gets a second try."""
@@ -99,8 +99,7 @@ class StoreApp:
         try:
             return await self._exchange(used, key)
         except ApiError as error:
-            self._app.refused(used)
-            if answers.may_pass(error) or (new := await self._app.authorization(session)) == used:
+            if answers.may_pass(error) or (new := await self._app.renew_now(session)) == used:
                 raise
         return await self._exchange(new, key)
 

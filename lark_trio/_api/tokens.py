@@ -89,7 +89,7 @@ class Expiring:
 
     async def authorization(self, session: Session) -> str:
         if not self.is_valid:
-            await session.fetch_once(self, lambda: not self.is_valid, self.replace)
+            await session.fetch_once(self, lambda: not self.is_valid, self._replace)
         assert self._token is not None
         return self._token.authorization
 
@@ -106,12 +106,17 @@ class Expiring:
 
         async def renew(session: Session) -> None:
             try:
-                await session.fetch_once(self, lambda: self._token is token, self.replace)
+                await session.fetch_once(self, lambda: self._token is token, self._replace)
             except LarkError as error:
                 log.warning("keeping the old token, as renewing it failed: %s", error)
 
         return renew
 
-    async def replace(self) -> None:
-        """Fetch one now."""
+    async def renew_now(self, session: Session) -> str:
+        """Like `authorization`, but it asks the platform. Others keep the old token meanwhile."""
+        token = self._token
+        await session.fetch_once(self, lambda: self._token is token, self._replace)
+        return await self.authorization(session)
+
+    async def _replace(self) -> None:
         self._token = _Token(*await self._fetch())
