@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from .._base.errors import ConfigError
 from .._base.settings import Settings
 from .._base.source import Sink, Source
-from .._inbox.urls import MEMORY
+from .._inbox.memory_values import MemoryValues
 from .._sources.link.reconnect import Link
 from .._sources.webhook.replays import Replays
 from .._sources.webhook.source import Webhook
@@ -39,7 +39,7 @@ def any_link(parts: Parts, sink: Sink) -> Source:
 def webhook(parts: Parts, sink: Sink) -> Source:
     """`sink` gets only payloads that are verified, decrypted and no replay."""
     settings, log_in = parts.settings, parts.transport.try_credentials
-    replays = Replays(parts.values, durable=settings.inbox not in (None, MEMORY))
+    replays = Replays(parts.values, durable=not isinstance(parts.values, MemoryValues))
     sink = less_tickets(parts.transport, sink)
     return Webhook(settings, log_in, replays, parts.board, parts.counters, sink)
 
