@@ -38,6 +38,14 @@ async def test_a_grant_outlives_a_restart_and_needs_its_key(platform, inbox):
 
 @durable_inboxes
 @on_both
+async def test_setting_a_first_key_loses_no_grant(platform, inbox):
+    await log_in(platform, platform.client(inbox=inbox).api, platform.chat())
+    api = await platform.client(inbox=inbox, token_key="key").api.as_user("ou_ann")
+    assert await whoami(api) == "ou_ann"
+
+
+@durable_inboxes
+@on_both
 async def test_replicas_use_each_refresh_token_once(platform, inbox):
     chat, replicas = platform.chat(), [platform.client(inbox=inbox).api for _ in range(2)]
     async with replicas[0], replicas[1]:

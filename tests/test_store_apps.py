@@ -71,20 +71,18 @@ async def test_events_act_in_their_tenants(platform):
 
 @on_both
 async def test_each_kind_of_envelope_names_its_tenant(platform):
-    client = store_app(platform, verification_token="token")
+    client = store_app(platform)
     seen = recorder(client)
-    old_card = {"open_id": "ou_ann", "tenant_key": "c", "action": {"value": {}}}
     outsider = {"operator": {"open_id": "ou_guest", "tenant_key": "elsewhere"}}
     async with platform.serve(client, webhook=True):
         await codes(await platform.push("new", tenant="a"))
         await codes(await platform.push("app_open", schema=1, tenant="b"))
-        await codes(await platform.push_raw(json.dumps(old_card).encode()))
-        await codes(await platform.push(CLICK, outsider, tenant="d"))
+        await codes(await platform.push(CLICK, outsider, tenant="c"))
         await codes(await platform.push("nobodys", tenant=""))
-        assert [await where(event.api) for event in seen[:4]] == list("abcd")
-        assert [event.tenant_key for event in seen] == [*"abcd", ""]
+        assert [await where(event.api) for event in seen[:3]] == list("abc")
+        assert [event.tenant_key for event in seen] == [*"abc", ""]
         with pytest.raises(ConfigError, match="for_tenant"):
-            await where(seen[4].api)
+            await where(seen[3].api)
 
 
 @on_both
@@ -156,7 +154,8 @@ async def test_tokens_are_renewed_with_the_newest_ticket(platform, caplog):
         assert await codes(newest := await platform.push_ticket()) == [200]
         late = ticket_event(platform, "late", "1000000000.5")
         foreign = ticket_event(platform, "foreign", "9000000000.5", "cli_other")
-        assert await codes(await platform.push_raw(late), await platform.push_raw(foreign))
+        sent = [await platform.push_raw(payload) for payload in (late, foreign)]
+        assert await codes(*sent) == [200, 403]
         platform.expire_tokens()
         assert await where(api) == "acme"
     used = [json.loads(r.body)["app_ticket"] for r in sent_to(platform, APP_TOKEN)]

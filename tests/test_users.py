@@ -241,6 +241,25 @@ async def test_a_refresh_that_fails_for_now_keeps_the_grant(platform, client):
 
 
 @on_both
+async def test_a_refresh_whose_answer_is_lost_ends_the_grant(platform, client):
+    api = await log_in(platform, client.api, platform.chat())
+    platform.expire_tokens()
+    platform.fail(TOKEN, after=True)
+    with pytest.raises(AuthorizationError, match="has ended"):
+        await whoami(api)
+
+
+async def test_a_dead_replicas_lock_runs_out(platform):
+    client = platform.client()
+    api = await log_in(platform, client.api, platform.chat())
+    platform.expire_tokens()
+    values, ended = parts_of(client).values, time.time() + 0.5
+    await values.put("grant/refreshing//ou_ann", b"another replica", 0.5)
+    assert await whoami(api) == "ou_ann"
+    assert time.time() >= ended
+
+
+@on_both
 async def test_cancelling_a_call_does_not_lose_its_refresh(platform, client, monkeypatch):
     api = await log_in(platform, client.api, platform.chat())
     values = parts_of(client).values

@@ -71,9 +71,7 @@ class StoreApp:
 
     async def keep(self, ticket: Ticket) -> None:
         """A ticket that comes late, or again, does not replace a newer one."""
-        if not ticket.value or ticket.app_id not in ("", self._settings.app_id):
-            return
-        while True:
+        while ticket.value:
             old = await self._values.get(_NAME)
             if (kept := self._own(old)) and kept.sent >= ticket.sent:
                 return

@@ -94,4 +94,4 @@ class Context:
         if self.caller.transport.store_app is None:
             return self
         api = self.api._in_tenant(tenant_of(event.raw))
-        return Context(self.host, api, api._caller, self.session)
+        return Context(self.host, api, api._context.caller, self.session)

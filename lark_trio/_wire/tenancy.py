@@ -37,4 +37,4 @@ def ticket_in(payload: bytes) -> Ticket | None:
 def tenant_of(payload: bytes) -> str:
     """The tenant that the app got an event in, which need not be its sender's."""
     whole = load_object(payload) or {}
-    return as_text(as_object(whole.get("header", whole.get("event", whole))).get("tenant_key"))
+    return as_text(as_object(whole.get("header", whole.get("event"))).get("tenant_key"))
