@@ -71,9 +71,7 @@ class StoreApp:
 
     async def keep(self, ticket: Ticket) -> None:
         """A ticket that comes late, or again, does not replace a newer one."""
-        if not ticket.value or ticket.app_id not in ("", self._settings.app_id):
-            return
-        while True:
+        while ticket.value:
             old = await self._values.get(_NAME)
             if (kept := self._own(old)) and kept.sent >= ticket.sent:
                 return
@@ -88,7 +86,7 @@ class StoreApp:
 
     async def probe(self) -> None:
         """Raises unless the platform gives the app its token at this moment."""
-        await self._app.replace()
+        await self._app.renew_now(self._session())
 
     async def tenant_token(self, key: str) -> tuple[str, float]:
         """The docs have no code for a bad app token here, so any refusal gets a second try."""
@@ -99,8 +97,7 @@ class StoreApp:
         try:
             return await self._exchange(used, key)
         except ApiError as error:
-            self._app.refused(used)
-            if answers.may_pass(error) or (new := await self._app.authorization(session)) == used:
+            if answers.may_pass(error) or (new := await self._app.renew_now(session)) == used:
                 raise
         return await self._exchange(new, key)
 

@@ -17,7 +17,7 @@ from .._base.stats import ApiCounters
 from .._base.status import Board
 from .._client.client import Client
 from .._client.parts import parts_of
-from .._inbox.memory_values import MemoryValues
+from .._inbox.keeper import Keeper
 from .._net.dial import Dialer, close, resolve
 from .._sources.link.discovery import discover
 from .._sources.link.options import LinkOptions
@@ -34,7 +34,9 @@ class _Checks:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._dialer = Dialer(settings)
-        self.transport = Transport(settings, Host(), ApiCounters(), MemoryValues(), Board())
+        self.transport = Transport(
+            settings, Host(), ApiCounters(), Keeper(lambda: settings), Board()
+        )
         url = urlsplit(settings.domain)
         self._secure = url.scheme == "https"
         self._host, self._port = url.hostname or "", url.port or (443 if self._secure else 80)

@@ -108,7 +108,7 @@ def scoped(tenant: str, name: str) -> str:
 
 def tenant_in(whole: Object) -> str:
     """The tenant that the app got an event in, which need not be its sender's."""
-    return as_text(as_object(whole.get("header", whole.get("event", whole))).get("tenant_key"))
+    return as_text(as_object(whole.get("header", whole.get("event"))).get("tenant_key"))
 
 
 def of_fetched(item: Object, seed: str) -> Envelope:
