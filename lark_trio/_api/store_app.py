@@ -71,7 +71,9 @@ class StoreApp:
 
     async def keep(self, ticket: Ticket) -> None:
         """A ticket that comes late, or again, does not replace a newer one."""
-        while ticket.value:
+        if not ticket.value or ticket.app_id not in ("", self._settings.app_id):
+            return
+        while True:
             old = await self._values.get(_NAME)
             if (kept := self._own(old)) and kept.sent >= ticket.sent:
                 return
