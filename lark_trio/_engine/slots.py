@@ -164,7 +164,8 @@ class Slots:
     async def _note_running(self, run: Run) -> News:
         assert self._durable is not None
         self._isolation.enter(run)
-        return await self._durable.begin([job.entry for job in run.jobs])
+        is_sorted = run.jobs[0].place is not None  # sorting waits for no other replica
+        return await self._durable.begin([job.entry for job in run.jobs], in_turn=is_sorted)
 
     def _rest(self, run: Run) -> None:
         self._give_back(run)

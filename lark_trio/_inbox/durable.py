@@ -121,12 +121,12 @@ class DurableInbox:
 
     # Updates
 
-    async def begin(self, entries: list[Entry]) -> News:
-        """Note that these are running. The news tells if they are `lost`, or `blocked`."""
+    async def begin(self, entries: list[Entry], in_turn: bool) -> News:
+        """Note that these are running. The news tells if they are lost, or `in_turn`, blocked."""
         for entry in entries:
             entry.starts += 1
-        first, *others = entries
-        commit = self._enqueue([_pending(first, "turn"), *(_pending(e, "ours") for e in others)])
+        first = _pending(entries[0], "turn" if in_turn else "ours")
+        commit = self._enqueue([first, *(_pending(entry, "ours") for entry in entries[1:])])
         await commit.written.wait()
         return commit.news
 
