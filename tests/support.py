@@ -212,6 +212,11 @@ class RedisServer:
         self.process.kill()
         self.process.wait()
 
+    def pins(self):
+        """What the replicas wait for, as the server knows it."""
+        keys = [word for word in self.command("KEYS *:pins:*").split() if ":pins:" in word]
+        return " ".join(self.command(f"SMEMBERS {key}") for key in keys)
+
     def command(self, line):
         with socket.create_connection(("127.0.0.1", self.port), timeout=5) as connection:
             connection.sendall(line.encode() + b"\r\n")
