@@ -63,7 +63,7 @@ class Network:
         self._rng = random.Random(3)
         self.delay = 0
         self.is_cut = False
-        self.rewrite = lambda request: request
+        self.rewrite = self.rewrite_answer = lambda data: data
         #: The patterns that have matched.
         self.hits = []
 
@@ -98,7 +98,7 @@ class Network:
             with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
                 async for data in server:
                     await self._lag()
-                    await client.send_all(data)
+                    await client.send_all(self.rewrite_answer(data))
             nursery.cancel_scope.cancel()
 
         async with trio.open_nursery() as nursery:

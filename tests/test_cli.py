@@ -253,8 +253,8 @@ sys.exit(main(["doctor"]))
         ("echo", "hi \x1b[2J\n", "bot> hi \\u001b[2J\n"),
         (
             "approval",
-            "/approve tea\n:2\n",
-            "[:2 Reject]\nyou> :2\nbot (edited)> Rejected\ntea\n(toast",
+            "/approve\n:1\n:1 subject=tea approver=ou_you\n",
+            "who decides)\nyou> :1 subject=tea approver=ou_you\nbot (edited)> Waiting for approval",
         ),
         ("streaming", "one two three four five six\n", "six five four three two one \n"),
         ("files", ":file missing\n:file .env\n", "bot> [file: .env.gz,"),

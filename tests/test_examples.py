@@ -4,7 +4,8 @@ import subprocess
 import sys
 
 import httpx
-from support import ROOT, credentials, free_port, spawned
+import pytest
+from support import ROOT, credentials, durable_inboxes, free_port, spawned
 
 EXAMPLES = ROOT / "examples"
 
@@ -22,13 +23,32 @@ async def test_echo(lark_platform):
     assert (reply.text, reply.pinged) == ('<at user_id="all"></at>', [])
 
 
-async def test_approval(lark_platform):
-    async with lark_platform.serve(example("approval")):
-        chat = lark_platform.chat()
-        await chat.say("/approve a laptop")
-        card = await chat.next_message()
-        await chat.click(card, "Approve")
-    assert (card.text, card.buttons) == ("Approved\na laptop", [])
+@pytest.mark.parametrize("ending", ["Approved", "Expired"])
+@durable_inboxes
+async def test_approval(lark_platform, inbox, ending):
+    platform = lark_platform
+    team, boss = platform.chat(group=True), platform.chat("Bob")
+    async with platform.serve(example("approval"), inbox=inbox):
+        await team.say("/approve", mention_bot=True)
+        form = await team.next_message()
+        await team.click(form, "Submit", form={"subject": "a laptop", "approver": boss.open_id})
+        assert form.text == "Waiting for approval\na laptop"
+        card = await boss.next_message()
+        assert card.buttons == ["Approve", "Reject"]
+
+    await platform.advance(3601)
+    async with platform.serve(example("approval"), inbox=inbox):
+        assert (await boss.next_message()).text == "Still waiting for your approval"
+        ack = await boss.as_user("Ann").click(card, "Approve")
+        assert "not yours" in ack.result["toast"]["content"]
+        if ending == "Approved":
+            await boss.click(card, "Approve")
+        else:
+            await platform.advance(86400)
+        assert (await team.next_message()).text == f"{ending}: a laptop"
+        await platform.advance(86400)
+    assert form.text == card.text == f"{ending}\na laptop"
+    assert (len(team.messages), len(boss.messages)) == (2, 2)
 
 
 async def test_streaming(lark_platform):

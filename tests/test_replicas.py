@@ -1,5 +1,6 @@
 """Replicas that share one Redis inbox are one bot."""
 
+import itertools
 import random
 import signal
 import subprocess
@@ -9,7 +10,7 @@ from contextlib import suppress
 import anyio
 import pytest
 import trio
-from replicas import Network, make, only, say, serving, until_acked
+from replicas import Network, make, only, say, serving
 from support import (
     CLI,
     CLICK,
@@ -476,7 +477,7 @@ async def test_three_replicas_under_kills_restarts_and_a_slow_network(
         steps = [(step, int(n), pid) for step, name, n, pid in runs() if name == line]
         numbers = [n for _, n, _ in steps]
         assert numbers == sorted(numbers), line
-        for before, (step, *run) in zip(steps, steps[1:], strict=False):
+        for before, (step, *run) in itertools.pairwise(steps):
             assert step == "start" or before == ("start", *run), f"two runs at once in {line}"
             cut_short += step == before[0] == "start"
     assert len(expected) > 50

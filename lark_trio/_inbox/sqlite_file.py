@@ -28,7 +28,7 @@ APPLICATION_ID = 0x4C6B5472  # "LkTr"
 BUSY_WAIT = 2.0
 #: Finishing an event takes disk space too, so the last of it is not for new ones.
 RESERVE = 2 * MIB
-#: With less than this free, the log is copied into the file while there is still space for that.
+#: With less than this free, the log is kept short.
 TIGHT = 32 * MIB
 
 #: The statements that make each format of the one before.
@@ -82,6 +82,7 @@ class SqliteFile:
         # Its own, so that commits do not queue behind handlers' threads.
         self._thread = trio.CapacityLimiter(1)
         self._connections = ExitStack()
+        self._is_tight = False
 
     @asynccontextmanager
     async def opened(self, app: str, purpose: Purpose) -> AsyncIterator[None]:
@@ -112,7 +113,11 @@ class SqliteFile:
 
     def has_space(self, size: int) -> bool:
         """Whether so many more bytes leave the `RESERVE`. They go to the log, then to the file."""
-        if shutil.disk_usage(self._path.parent).free > TIGHT + 3 * size:
+        is_tight = shutil.disk_usage(self._path.parent).free < TIGHT + 3 * size
+        if is_tight != self._is_tight:
+            self._is_tight = is_tight
+            self.db.execute(f"PRAGMA wal_autocheckpoint = {32 if is_tight else 1000}")
+        if not is_tight:
             return True
         self.db.execute("PRAGMA wal_checkpoint")
         pages, page_size = self._pragma("freelist_count"), self._pragma("page_size")
@@ -142,6 +147,8 @@ class SqliteFile:
         db.execute("PRAGMA fullfsync = ON")  # macOS needs it to reach the disk
         db.execute("PRAGMA journal_size_limit = 16777216")
         db.execute("PRAGMA secure_delete = FAST")  # or deleting a payload takes its size in the log
+        if purpose == "serving":
+            self.has_space(0)
 
     def _check_ours(self) -> None:
         """An immutable connection takes no lock and writes nothing, whatever the file is."""

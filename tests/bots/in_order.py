@@ -1,4 +1,4 @@
-"""Writes the start and the end of each run to runs.txt. A message is "/<kind of line> <line> <n>"."""
+"""Writes each run's start and end to runs.txt. A message is "/<kind of line> <line> <n>"."""
 
 import os
 import random

@@ -1,0 +1,395 @@
+"""A store that loses answers, hears of calls late, fills up, or holds more than the queue does."""
+
+import shutil
+import sqlite3
+from collections import Counter
+
+import pytest
+import trio
+from replicas import Network, make, only, say, serving, until_acked
+from support import MESSAGE, codes, durable_inboxes, eventually, run_cli, texts
+
+import lark_trio
+from lark_trio import Limits, cards
+from lark_trio._inbox.sqlite_file import SqliteFile
+
+
+@pytest.fixture
+async def network(redis_server, nursery):
+    return await Network(redis_server).start(nursery)
+
+
+def listener(client, seen, release=None):
+    @client.on_message()
+    async def note(message):
+        if release is not None:
+            await release.wait()
+        seen.append(message.text.strip())
+
+    return client
+
+
+async def leave_behind(platform, inbox, chat, *texts):
+    async with platform.serve(listener(make(platform, inbox, grace_period=0), [], trio.Event())):
+        assert set(await codes(*[await chat.say(text) for text in texts])) == {200}
+
+
+# Each call is carried out, and its answer never comes
+
+
+async def a_little_of_everything(platform, inbox, sabotage):
+    """Recovery, a retry, a death, a wait and a timer. Each must run exactly as often as usual."""
+    chat, runs = platform.chat(), []
+    await leave_behind(platform, inbox, chat, "old")
+    client = make(platform, inbox, grace_period=20)
+    await client.schedule("t", after=60)
+
+    @client.on_message(ordered="user")
+    @client.on_message(lambda message: False, ordered=False)  # so that each must be sorted
+    async def handler(message):
+        runs.append(message.text)
+        if message.text == "hopeless":
+            raise lark_trio.DoNotRetry
+        if message.text == "asks":
+            runs.append("got " + (await message.wait_for_message(timeout=30)).text)
+        assert message.text != "flaky" or runs.count("flaky") == 2
+
+    @client.on_timer("t")
+    async def timer(timer):
+        runs.append("timer")
+
+    async with platform.serve(client):
+        sabotage()
+        for text in ("flaky", "hopeless", "asks", "answer", "last"):
+            await until_acked(await chat.say(text))
+        await eventually(lambda: "last" in runs)
+        await platform.advance(61)
+        await eventually(lambda: "timer" in runs)
+        await platform.advance(2)
+    async with platform.serve(client):
+        await platform.advance(1)
+    assert runs == ["old", "flaky", "flaky", "hopeless", "asks", "got answer", "last", "timer"]
+    assert (await run_cli("inbox", "list", "--inbox", inbox))[1].count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        pytest.param(r'"additions":\[\[', id="add"),
+        pytest.param(r'"pending",0,0,"","",""', id="take an answer"),
+        pytest.param(r'"turn"\]', id="begin"),
+        pytest.param(r'"pending",1,', id="fail"),
+        pytest.param(r'"dead",', id="die"),
+        pytest.param(r'"done",', id="finish"),
+        pytest.param(r'"pins":\[false,\["message', id="wait"),
+        pytest.param(r'"op":"due"', id="look for timers"),
+        pytest.param(r'"deletes":true', id="delete a timer"),
+        pytest.param(r'"op":"leave"', id="leave"),
+        pytest.param("XREAD", id="listen"),
+    ],
+)
+async def test_redis_loses_an_answer(platform, network, call):
+    await a_little_of_everything(platform, network.url, lambda: network.lose_answer(call))
+    await eventually(lambda: network.hits)
+
+
+@pytest.mark.parametrize("nth", range(12))
+async def test_sqlite_fails_after_a_commit(platform, monkeypatch, nth):
+    commits, run = [], SqliteFile.run
+
+    async def run_and_fail(self, fn, *args):
+        before = self.db.total_changes if fn.__name__ in ("_exchange", "_write") else None
+        result = await run(self, fn, *args)
+        if before is not None and before != self.db.total_changes:
+            commits.append(fn)
+            if len(commits) % 12 == nth:
+                raise lark_trio.InboxError("disk I/O error")
+        return result
+
+    await a_little_of_everything(
+        platform, "sqlite:///bot.db", lambda: monkeypatch.setattr(SqliteFile, "run", run_and_fail)
+    )
+    assert len(commits) >= 12
+
+
+async def test_a_takeover_whose_answer_is_lost(platform, redis_server, network):
+    seen, chat = [], platform.chat()
+    busy = listener(make(platform, redis_server.url, grace_period=0), [], trio.Event())
+    async with serving(platform, listener(make(platform, network.url), seen)):
+        async with serving(platform, busy) as (link,):
+            for text in "abc":
+                await say(platform, link, chat, text)
+            network.is_cut = True
+        network.lose_answer('"op":"exchange"')
+        network.is_cut = False
+        await eventually(lambda: len(seen) == 3)
+    assert (seen, len(network.hits)) == (["a", "b", "c"], 1)
+
+
+async def test_a_write_of_state_whose_answer_is_lost_raises_and_is_not_repeated(platform, network):
+    state = (client := make(platform, network.url)).state
+    async with platform.serve(client):
+        for op, expected in (("read", 1), ("write", 3)):
+            network.lose_answer(f'state/.*"op":"{op}"')
+            with pytest.raises(lark_trio.InboxError, match="check the server"):
+                await state.update("n", lambda n: n + 1, 0)
+            assert await state.update("n", lambda n: n + 1, 0) == expected
+
+
+@pytest.mark.parametrize(
+    ("side", "op", "reaches"),
+    [
+        ("receiver", "find", "wait"),
+        ("receiver", "post", "wait"),
+        ("waiter", "take", "nobody"),
+        ("waiter", "post", "wait"),
+    ],
+)
+async def test_a_relayed_click_never_runs_twice(platform, redis_server, network, side, op, reaches):
+    urls = [network.url, redis_server.url][:: 1 if side == "waiter" else -1]
+    (waiter, receiver), got = [make(platform, url, grace_period=0) for url in urls], []
+
+    @waiter.on_message()
+    async def ask(message):
+        click = await message.ask(cards.card(cards.button("Go", "go")), timeout=60)
+        got.append("wait")
+        await click.answer(cards.toast("seen"))
+
+    async with serving(platform, waiter, receiver) as (a, b):
+        chat = platform.chat()
+        await say(platform, a, chat, "hi")
+        card = await chat.next_message()
+        network.lose_answer(f'"op":"{op}"')
+        with only(platform, b):
+            ack = await chat.click(card, "Go")
+    assert (network.hits, ack.code) == ([f'"op":"{op}"'], 200)
+    assert (got, ack.result) == ((["wait"], cards.toast("seen")) if reaches == "wait" else ([], {}))
+
+
+@pytest.mark.parametrize("action", ["retry", "purge"])
+async def test_an_operators_command_can_be_repeated(platform, network, action):
+    client, runs = make(platform, network.url), []
+
+    @client.on("t")
+    async def fail_once(event):
+        runs.append(event.id)
+        if len(runs) == 1:
+            raise lark_trio.DoNotRetry
+
+    async with platform.serve(client):
+        await codes(await platform.push("t"))
+    network.lose_answer(f'"op":"{"revive" if action == "retry" else action}"')
+    command = ("inbox", action, "--all", "--inbox", network.url)
+    assert [(await run_cli(*command))[0] for _ in range(2)] == [1, 0]
+    async with platform.serve(client):
+        pass
+    assert len(runs) == (2 if action == "retry" else 1)
+
+
+# A call arrives after its caller has given up
+
+
+@pytest.mark.parametrize("arrives", ["before the next call", "after it"])
+async def test_a_late_write_leaves_no_event_that_nobody_runs(
+    platform, redis_server, network, arrives
+):
+    seen, chat = [], platform.chat()
+    clients = [listener(make(platform, url), seen) for url in (network.url, redis_server.url)]
+    async with serving(platform, *clients) as (a, b):
+        release = network.hold("delayed")
+        with only(platform, a):
+            delivery = await chat.say("delayed")
+        assert await codes(delivery) == [500]
+        if arrives == "after it":
+            await eventually(lambda: "fence" in redis_server.command("KEYS *"))
+        release.set()
+        await eventually(lambda: network.hits)
+        with only(platform, b):
+            assert await codes(await delivery.redeliver()) == [200]
+        await eventually(lambda: seen)
+    assert seen == ["delayed"]
+
+
+async def test_a_late_write_of_state_does_not_undo_a_later_one(platform, network):
+    async with platform.serve(client := make(platform, network.url)):
+        release = network.hold("older")
+        with pytest.raises(lark_trio.InboxError):
+            await client.state.set("k", "older")
+        await client.state.set("k", "newer")
+        release.set()
+        await eventually(lambda: network.hits)
+        assert await client.state.get("k") == "newer"
+
+
+async def test_a_server_that_forgets_its_last_writes_blocks_no_line(
+    platform, redis_server, tmp_path
+):
+    seen, release, client = [], trio.Event(), make(platform, redis_server.url)
+
+    @client.on_message(ordered="user")
+    async def note(message):
+        await release.wait()
+        seen.append(message.text)
+
+    async with platform.serve(client):
+        await codes(await platform.chat().say("first"))
+        shutil.copytree(tmp_path / "appendonlydir", tmp_path / "earlier")
+        await codes(await platform.chat().say("second"))
+        release.set()
+        await eventually(lambda: len(seen) == 2 and "desk" not in redis_server.command("KEYS *"))
+        redis_server.kill()
+        shutil.copytree(tmp_path / "earlier", tmp_path / "appendonlydir", dirs_exist_ok=True)
+        redis_server.start()
+        await until_acked(await platform.chat().say("third"))
+        await eventually(lambda: "third" in seen)
+    assert seen == ["first", "second", "first", "third"]
+
+
+# A full store
+
+
+async def fill_and_drain(platform, client, caplog):
+    seen, release, acked = [], trio.Event(), []
+
+    @client.on_message()
+    async def note(message):
+        await release.wait()
+        await message.state.set("last", message.text.strip())
+        seen.append(message.text.strip())
+
+    async with platform.serve(client):
+        chat = platform.chat()
+        while await codes(last := await chat.say(str(len(acked)).ljust(10_000))) == [200]:
+            acked.append(str(len(acked)))
+            assert len(acked) < 2000
+        assert "is out of space; new events are answered 500" in caplog.text
+        release.set()
+        await eventually(lambda: len(seen) >= len(acked), timeout=60)
+        await until_acked(last)
+    assert len(acked) > 50
+    assert seen == [*acked, str(len(acked))]
+    assert (MESSAGE, "failed") not in client.stats.events
+
+
+async def test_a_full_redis_drains(platform, redis_server, caplog):
+    used = int(redis_server.command("INFO memory").partition("used_memory:")[2].split()[0])
+    redis_server.command(f"CONFIG SET maxmemory {used + 4_000_000}")
+    await fill_and_drain(platform, make(platform, redis_server.url), caplog)
+
+
+async def test_a_full_redis_with_no_backlog_takes_no_more_state(platform, redis_server):
+    state = make(platform, redis_server.url).state
+    await state.set("k", "kept")
+    redis_server.command("CONFIG SET maxmemory 1")
+    with pytest.raises(lark_trio.InboxError, match="raise its maxmemory"):
+        await state.set("new", 1)
+    assert (await state.get("k"), await state.delete("k")) == ("kept", True)
+
+
+async def test_a_full_disk_drains(platform, tmp_path, monkeypatch, caplog):
+    """The disk is one of 6 MB by its own account, and the files must never outgrow it."""
+    least_free, real = [], shutil.disk_usage(tmp_path)
+
+    def usage(path):
+        least_free.append(6_000_000 - sum(file.stat().st_size for file in tmp_path.iterdir()))
+        return real._replace(free=least_free[-1])
+
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+    await fill_and_drain(platform, make(platform, "sqlite:///bot.db"), caplog)
+    usage(tmp_path)
+    assert min(least_free) > 0
+
+
+async def test_callbacks_go_on_while_the_store_is_down(platform, redis_server, caplog):
+    client, seen, release = (
+        make(platform, redis_server.url, Limits(concurrency=3)),
+        [],
+        trio.Event(),
+    )
+    listener(client, seen, release)
+
+    @client.on_card_action()
+    async def clicked(click):
+        return cards.toast("here")
+
+    async with platform.serve(client):
+        await codes(*[await platform.chat().say(str(n)) for n in range(20)])
+        await eventually(lambda: client.stats.running == 3)
+        redis_server.kill()
+        await eventually(lambda: "until it is back" in caplog.text)
+        await codes(await platform.push("unhandled"), await platform.chat().say("refused"))
+        await codes(await platform.chat().say("refused"))
+        release.set()
+        await eventually(lambda: len(seen) == 3)
+        ack = await (await platform.push("card.action.trigger")).ack()
+        assert ack.result == cards.toast("here")
+        redis_server.start()
+        await eventually(lambda: len(seen) >= 20)
+
+
+# More than the queue holds
+
+
+@pytest.mark.parametrize("limit", [{"queue_events": 20}, {"queue_bytes": 10_000}])
+@durable_inboxes
+async def test_recovery_reads_in_pages_and_keeps_order(platform, inbox, limit):
+    chat, seen, most = platform.chat(), [], Counter()
+    await leave_behind(platform, inbox, chat, *map(str, range(300)))
+    client = make(platform, inbox, Limits(concurrency=2, **limit))
+
+    @client.on_message()
+    async def note(message):
+        most["queued"] = max(most["queued"], client.stats.queued)
+        seen.append(message.text)
+
+    async with platform.serve(client):
+        for n in range(300, 305):
+            await until_acked(await chat.say(str(n)))
+        await eventually(lambda: len(seen) == 305, timeout=60)
+    assert seen == list(map(str, range(305)))
+    assert 10 < most["queued"] < 25
+
+
+@durable_inboxes
+async def test_a_replayed_conversation_finds_its_answer_past_the_page(platform, inbox):
+    chat = platform.chat(group=True)
+    async with platform.serve(listener(make(platform, inbox, grace_period=0), [], trio.Event())):
+        await codes(await chat.say("ask"))
+        await codes(*[await chat.as_user("Bob").say("noise") for _ in range(24)])
+        await codes(await chat.say("answer"))
+    client = make(platform, inbox, Limits(queue_events=20, concurrency=1))
+
+    @client.on_message()
+    async def ask(message):
+        if message.text == "ask":
+            await message.reply((await message.wait_for_message(timeout=15)).text)
+
+    async with platform.serve(client):
+        assert await texts(chat, 1) == ["answer"]
+
+
+async def test_sqlite_goes_on_after_its_newest_rows_are_pruned(platform):
+    seen, chat = [], platform.chat()
+    async with platform.serve(
+        listener(make(platform, "sqlite:///bot.db", dedupe_window=0.01), seen)
+    ):
+        db = sqlite3.connect("bot.db")
+        for text in "ab":
+            await codes(await chat.say(text))
+            await eventually(lambda: not db.execute("SELECT * FROM events").fetchall())
+        db.close()
+    assert seen == ["a", "b"]
+
+
+# An old server
+
+
+@pytest.mark.parametrize("version", ["6", "5"])
+async def test_an_old_redis_is_refused_clearly(platform, network, version):
+    """Redis 6 has no REDIS_VERSION_NUM in scripts, and Redis 5 has no HELLO."""
+    old, new = (b"_VERSION_NUM", b"_VERSION_NIL") if version == "6" else (b"HELLO", b"OLLEH")
+    network.rewrite = lambda request: request.replace(old, new)
+    if version == "5":
+        network.rewrite_answer = lambda answer: answer.replace(new, old)
+    with pytest.raises(lark_trio.InboxError, match=r"too old: use Redis 7\.0 or later"):
+        await make(platform, network.url).serve()
