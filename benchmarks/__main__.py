@@ -14,7 +14,7 @@ from pathlib import Path
 
 import trustme
 
-from . import answering, report, scenarios
+from . import answering, replicas, report, scenarios
 from .gateway import Gateway
 from .subject import NODE_MODULES
 
@@ -35,6 +35,7 @@ PLAN = {
     "tls": (scenarios.cost, True, [*OURS, *PEERS, "floor", "batched_floor"], 3),
     "waiting": (scenarios.waiting, True, ["trio", "aio"], 5),
     "sqlite": (scenarios.sqlite, True, ["trio"], 5),
+    "replicas": (replicas.replicas, False, ["trio", "spanning", "released"], 3),
     "large": (scenarios.large, True, ["trio", "node"], 3),
     "many": (scenarios.many, True, ["trio"], 2),
     "deaf": (scenarios.deaf, True, ["trio", *PEERS], 3),
@@ -45,6 +46,7 @@ PLAN = {
 async def measure(name, tls, scale, repeats):
     scenario, secure, kinds, planned = PLAN[name]
     kinds = [kind for kind in kinds if kind != "node" or NODE_MODULES.is_dir()]
+    kinds = [kind for kind in kinds if kind != "released" or replicas.has_release()]
     if scenario.__module__ == answering.__name__:  # these make their own repeats
         async with Gateway(tls if secure else None) as gateway:
             return await scenario(gateway, kinds, scale, repeats or planned)

@@ -17,6 +17,8 @@ NAMES = {
     "channel": "FeishuChannel",
     "channel_ws": "lark_channel.ws.Client",
     "node": "Node SDK",
+    "spanning": "Lines that span chats",
+    "released": "First release",
     "floor": "floor",
     "batched_floor": "batched floor",
 }
@@ -33,6 +35,7 @@ TITLES = {
     "tls": "TLS: start in s, idle memory in MB, CPU per event in µs",
     "waiting": "1,000 handlers that wait 200 ms",
     "sqlite": "SQLite inbox, events a second in a burst of 20,000",
+    "replicas": "1, 2 and 4 replicas on Redis, in a burst of 5,000; CPU is in µs per event",
     "large": "Large messages: CPU in ms, and growth of peak memory in MB, by fragments",
     "many": "1,000 bots in one process; back is in s after a gateway restart",
     "deaf": "Seconds deaf",
@@ -128,6 +131,11 @@ def targets(results):
             yield f"1,000 waiting handlers, {kind}, s", results["waiting"][kind]["seconds"], 3
     if "sqlite" in ours:
         yield "SQLite, s per 5,000 acks", [5000 / rate for rate in ours["sqlite"]["acked"]], 1
+    if "released" in results.get("replicas", {}):
+        for kind, line in (("trio", "chat"), ("spanning", "key")):
+            for size in (1, 2, 4):
+                values = ratio(results["replicas"], f"events a second, {size}", "released", kind)
+                yield f"Time by {line} / with no order, {size} replica(s)", values, 2
     if "many" in ours:
         for figure, limit in (("KB each", 200), ("idle %", 5), ("back", 10)):
             yield f"1,000 bots, {figure}", ours["many"][figure], limit

@@ -32,6 +32,12 @@ class Subject:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
+    async def next_count(self):
+        """Of one that reports all the time."""
+        if not (line := await asyncio.wait_for(self._stdout.readline(), 120)):
+            raise RuntimeError("the client died")
+        return int(line.split()[1])
+
     async def handled(self, total):
         """Wait until its handler has seen exactly so many messages."""
         while self._handled < total:

@@ -76,7 +76,7 @@ async def a_little_of_everything(platform, inbox, sabotage):
     "call",
     [
         pytest.param(r'"additions":\[\[', id="add"),
-        pytest.param(r'"pending",0,0,"","",""', id="take an answer"),
+        pytest.param(r'"",""\]', id="sort or rest"),
         pytest.param(r'"turn"\]', id="begin"),
         pytest.param(r'"pending",1,', id="fail"),
         pytest.param(r'"dead",', id="die"),
