@@ -14,11 +14,10 @@ handled = 0
 
 
 def line(message):
-    """There are 101 chats, so each message of a line is in another chat than the last."""
-    return int(message.message_id[3:], 16) % 100
+    return message.sender.open_id
 
 
-@client.on_message(ordered=line if sys.argv[1] == "spanning" else True)
+@client.on_message(ordered={"by_user": "user", "by_key": line}.get(sys.argv[1], True))
 async def on_message(message):
     global handled
     handled += message.text.count("#")

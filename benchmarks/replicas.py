@@ -57,8 +57,10 @@ def _redis(folder):
 
 
 async def _burst(links, subjects, count, before):
-    """Each chat's messages reach the replicas in turn."""
-    messages = [frames(event(chats=101))[0] for _ in range(count)]
+    """The worst case: a chat's messages reach the replicas in turn, and so do a user's, each of
+    which is in another chat than the last."""
+    senders = (b"ou_%032d" % (n % 99) for n in range(count))
+    messages = [frames(event(chats=101).replace(b"ou_" + b"a" * 32, who))[0] for who in senders]
     began = time.monotonic()
     await asyncio.gather(
         *(

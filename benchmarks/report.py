@@ -17,7 +17,8 @@ NAMES = {
     "channel": "FeishuChannel",
     "channel_ws": "lark_channel.ws.Client",
     "node": "Node SDK",
-    "spanning": "Lines that span chats",
+    "by_user": "Ordered by user",
+    "by_key": "Ordered by a key",
     "released": "First release",
     "floor": "floor",
     "batched_floor": "batched floor",
@@ -132,7 +133,7 @@ def targets(results):
     if "sqlite" in ours:
         yield "SQLite, s per 5,000 acks", [5000 / rate for rate in ours["sqlite"]["acked"]], 1
     if "released" in results.get("replicas", {}):
-        for kind, line in (("trio", "chat"), ("spanning", "key")):
+        for kind, line in (("trio", "chat"), ("by_user", "user"), ("by_key", "key")):
             for size in (1, 2, 4):
                 values = ratio(results["replicas"], f"events a second, {size}", "released", kind)
                 yield f"Time by {line} / with no order, {size} replica(s)", values, 2

@@ -8,7 +8,7 @@ local function stream(desk) return prefix .. 'desk:' .. desk end
 
 local owners = fields(call('HGETALL', DESKS))
 -- What this call changes is gathered here, until `save_desks`.
-local growth, chats, last_seq = {}, {}, nil
+local growth, saved_sizes, chats, last_seq = {}, {}, {}, nil
 
 -- It follows the clock, so that it goes on rising after the server has lost data.
 local function next_seq()
@@ -48,7 +48,8 @@ end
 
 local function is_crowded(desk, size, events_limit, bytes_limit)
   local count = call('XLEN', stream(desk))
-  local bytes = (call('HGET', SIZES, desk) or 0) + (growth[desk] or 0) + size
+  saved_sizes[desk] = saved_sizes[desk] or call('HGET', SIZES, desk) or 0
+  local bytes = saved_sizes[desk] + (growth[desk] or 0) + size
   return count > 0 and (count >= events_limit or bytes > bytes_limit)
 end
 
@@ -84,12 +85,17 @@ end
 
 local function save_desks()
   if last_seq then call('SET', prefix .. 'seq', digits(last_seq)) end
+  local changes = {}
   for name, chat in pairs(chats) do
     if chat.count > 0 then
-      call('HSET', CHATS, name, chat.count .. ' ' .. chat.desk)
+      changes[#changes + 1] = name
+      changes[#changes + 1] = chat.count .. ' ' .. chat.desk
     else
       call('HDEL', CHATS, name)
     end
+  end
+  for first = 1, #changes, 1000 do  -- Lua's stack is small
+    call('HSET', CHATS, unpack(changes, first, math.min(first + 999, #changes)))
   end
   for desk, bytes in pairs(growth) do
     if call('XLEN', stream(desk)) > 0 then
@@ -101,5 +107,5 @@ local function save_desks()
       owners[desk] = nil
     end
   end
-  growth, chats = {}, {}
+  growth, saved_sizes, chats = {}, {}, {}
 end

@@ -13,11 +13,7 @@ local function dequeue(e)
   leave_line(e)
 end
 
-local function finish(key)
-  call('DEL', event(key))
-  call('HSET', event(key), 'state', 'done')
-  call('PEXPIRE', event(key), digits(request.window))
-end
+local function finish(key) call('SET', event(key), 'done', 'PX', digits(request.window)) end
 
 -- The desk for a new message, and whether a wait there wants it. `pinning` have any pins.
 local function choose_desk(chat, actor, pinning)
@@ -53,13 +49,16 @@ end
 
 -- Returns "lost" or "blocked" if the event may not begin.
 local function update(key, state, failures, starts, reason, line, asks)
-  local f = call('HMGET', event(key), 'state', 'desk', 'seq', 'size', 'chat', 'lent', 'line', 'type')
+  local f = redis.pcall('HMGET', event(key), 'state', 'desk', 'seq', 'size', 'chat', 'lent', 'line',
+    'type', 'turn')
+  if f.err then return 'lost' end  -- it is no hash, as it is done
   if not f[1] then  -- the server has lost it, so the replica's copy is the last
     if state == 'done' then finish(key) end
     return
   end
   local e = {key = key, desk = f[2], seq = f[3], size = f[4], chat = f[5], lent = f[6],
     line = f[7], type = f[8]}
+  local turn = f[9] or ''
   if f[1] ~= 'pending' or owners[e.desk] ~= me then return 'lost' end
 
   if state == 'done' then
@@ -88,8 +87,9 @@ local function update(key, state, failures, starts, reason, line, asks)
     e.line = line
     join_line(e)
   end
-  call('HSET', event(key), 'failures', failures, 'starts', starts, 'line', line)
-  if asks == 'turn' and not take_turn(e) then return 'blocked' end
+  if asks == 'turn' then turn = take_turn(e) and me or 'waits' end
+  call('HSET', event(key), 'failures', failures, 'starts', starts, 'line', line, 'turn', turn)
+  if asks == 'turn' and turn == 'waits' then return 'blocked' end
 end
 
 function ops.dead()

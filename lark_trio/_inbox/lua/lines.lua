@@ -11,9 +11,12 @@ end
 
 -- The lines that have moved in this call.
 local moved = {}
+-- The seq of the oldest unsorted message, while that is known.
+local oldest_unsorted
 
 local function join_line(e)
   if e.line ~= '' then call('ZADD', line_key(e.line), e.seq, e.key) end
+  if e.line == UNSORTED then oldest_unsorted = nil end
 end
 
 local function leave_line(e)
@@ -21,6 +24,7 @@ local function leave_line(e)
     call('ZREM', line_key(e.line), e.key)
     moved[e.line] = true
   end
+  if e.line == UNSORTED then oldest_unsorted = nil end
 end
 
 local function take_turn(e)
@@ -35,12 +39,15 @@ local function take_turn(e)
       first, score = first_in(e.line)
     end
   end
-  if first == e.key and select(2, first_in(UNSORTED)) < score then  -- which may belong before it
+  oldest_unsorted = oldest_unsorted or select(2, first_in(UNSORTED))
+  if first == e.key and oldest_unsorted < score then  -- which may belong before it
     call('ZADD', BEHIND_UNSORTED, e.seq, e.line)
     first = nil
   end
-  if first == e.key then call('ZADD', line_key(e.line), 0, e.key) end
-  call('HSET', event(e.key), 'turn', first == e.key and me or 'waits')
+  if first == e.key then
+    call('ZADD', line_key(e.line), 0, e.key)
+    moved[e.line] = nil  -- nobody needs to be told
+  end
   return first == e.key
 end
 
