@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import tzinfo
 from pathlib import PurePath
@@ -22,6 +22,7 @@ from .checks import (
 from .comment import COMMENT, load_if_for_bot
 from .cron import Cron
 from .filter import Condition, Filter
+from .manifest import declared
 from .message import Message
 from .routes import Handler, Order, Scope, name_of
 from .scheduling import LONGEST_NAME, check_name
@@ -135,6 +136,17 @@ class Registry:
             asynccontextmanager(fn) if inspect.isasyncgenfunction(fn) else hook
         )
         return fn
+
+    def require(
+        self, *scopes: str, user_scopes: Iterable[str] = (), events: Iterable[str] = ()
+    ) -> None:
+        """Tell ``lark-trio manifest`` and ``doctor`` of needs that the handlers do not imply.
+
+        :param scopes: For calls as the bot, such as ``"cardkit:card:write"`` for a stream.
+        :param user_scopes: For calls as a user.
+        :param events: Events and callbacks that no handler names: those of ``"*"`` or of a wait.
+        """
+        self._scope.declared |= declared(scopes, user_scopes, events)
 
     def _route(
         self,

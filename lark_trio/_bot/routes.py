@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 from weakref import WeakSet
 
+from .._wire.needs import Needs
 from .cron import Cron
 from .filter import Filter
 
@@ -86,10 +87,17 @@ class Scope:
         self.lifespans: list[Lifespan] = []
         #: By the name of the timer that each one sets off.
         self.schedules: dict[str, Cron] = {}
+        #: What it needs of the app, beyond what its handlers imply.
+        self.declared = Needs()
         self._members: list[Handler | Scope] = []
         self._parents: WeakSet[Scope] = WeakSet()
         #: Replaced whole, as the engine may be reading it from another thread.
         self._plans = {ANY: Plan([])}
+
+    @property
+    def types(self) -> frozenset[str]:
+        """Those that a handler names, here or in all that this includes."""
+        return frozenset(self._plans) - {ANY}
 
     def plan(self, kind: str) -> Plan:
         plans = self._plans
