@@ -54,6 +54,11 @@ class LoginRequest:
         return self.headers | form, urlencode(self.fields).encode()
 
 
+def accounts_of(domain: str) -> str:
+    """The base URL of a domain's accounts service. A private domain is its own."""
+    return _ACCOUNTS.get(domain, domain)
+
+
 def token_in(answer: Object, name: str, domain: str) -> tuple[str, float]:
     """The token, and its lifetime in seconds."""
     value = as_text(answer.get(name) or answer.get("access_token"))
@@ -75,7 +80,7 @@ class Login:
     ) -> None:
         self.secret = AppSecret(settings, host)
         #: The base URL of the service at which users log in.
-        self.accounts = _ACCOUNTS.get(settings.domain, settings.domain)
+        self.accounts = accounts_of(settings.domain)
         self._settings = settings
         self._host = host
         self._board = board

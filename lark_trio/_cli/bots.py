@@ -13,25 +13,52 @@ from typing import Any, TypeVar
 
 import trio
 
+from .._base.env import VARIABLES
 from .._base.errors import ConfigError, LarkError
 from .._base.host import Host
 from .._base.tasks import open_nursery
+from .._bot.router import Registry
 from .._client.client import BaseClient, Client
-from .._client.parts import being_loaded
+from .._client.parts import being_loaded, parts_of
 
 T = TypeVar("T")
 
 log = logging.getLogger("lark_trio")
 
+#: The grace period under ``--reload``, where somebody is waiting for the next version.
+RELOAD_GRACE = 2.0
 
-def load(target: str) -> BaseClient:
-    """The client in ``module:name``. A file's path works too, and a lone client needs no name."""
+
+def locate(target: str) -> tuple[str, str, str]:
+    """The directory, the module and the name, which may be empty, in ``module:name`` or a path."""
     place, _, name = target.strip().rpartition(":")
     if not place or not name.isidentifier():
         place, name = target.strip(), ""
     folder = os.getcwd()
     if place.endswith(".py") or os.sep in place:
         folder, place = os.path.split(os.path.abspath(place.removesuffix(".py")))
+    return folder, place, name
+
+
+def load(target: str) -> BaseClient:
+    """The client in ``module:name``. A file's path works too, and a lone client needs no name."""
+    return _load(target, BaseClient, "a lark_trio.Client or an aio.Client")
+
+
+def load_handlers(target: str) -> Registry:
+    """A client or a router, for a command that needs no credentials."""
+    stand_in_for_credentials()
+    return _load(target, Registry, "a lark_trio.Client, an aio.Client or a Router")
+
+
+def stand_in_for_credentials() -> None:
+    """For a module that reads them as it is imported."""
+    for name in (VARIABLES["app_id"], VARIABLES["app_secret"]):
+        os.environ.setdefault(name, "unused")
+
+
+def _load(target: str, kind: type[T], wanted: str) -> T:
+    folder, place, name = locate(target)
     if folder not in sys.path:
         sys.path.insert(0, folder)
     loading = being_loaded.set(True)
@@ -45,13 +72,14 @@ def load(target: str) -> BaseClient:
         raise ConfigError(f"no module {place!r} in {folder}: write module:client") from None
     finally:
         being_loaded.reset(loading)
-    clients = {key: value for key, value in vars(module).items() if isinstance(value, BaseClient)}
-    if name in clients or (not name and len(clients) == 1):
-        return clients[name or next(iter(clients))]
-    choices = " or ".join(f"{place}:{key}" for key in clients)
+    found = {key: value for key, value in vars(module).items() if isinstance(value, kind)}
+    unnamed = [key for key, value in found.items() if isinstance(value, BaseClient)] or list(found)
+    if name in found or (not name and len(unnamed) == 1):
+        return found[name or unnamed[0]]
+    choices = " or ".join(f"{place}:{key}" for key in found)
     raise ConfigError(
-        f"{target} is not a lark_trio.Client or an aio.Client: "
-        + (f"write {choices}" if clients else f"make one at the top level of {place}")
+        f"{target} is not {wanted}: "
+        + (f"write {choices}" if found else f"make one at the top level of {place}")
     )
 
 
@@ -111,6 +139,24 @@ async def stop_on_signal(
             client.stop()
         await signals.receive()
         scope.cancel()
+
+
+async def stop_for_supervisor(
+    clients: Sequence[BaseClient], parent: int, host: Host, task_status: trio.TaskStatus[None]
+) -> None:
+    """Under ``--reload``: stop at a signal, or when the `parent` process has been killed.
+
+    A second signal means nothing here, as Ctrl-C comes from the terminal and from the parent too.
+    """
+    async with _stop_signals(host) as signals:
+        task_status.started()
+        while os.getppid() == parent:  # no portable call waits for a parent's end
+            with trio.move_on_after(1):
+                await signals.receive()
+                break
+        for client in clients:
+            parts_of(client).stop(grace=RELOAD_GRACE)
+        await trio.sleep_forever()
 
 
 async def serve_all(clients: Sequence[BaseClient], host: Host) -> bool:

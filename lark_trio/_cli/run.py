@@ -12,14 +12,17 @@ from .._client import sources
 from .._client.client import BaseClient
 from .._client.parts import parts_of
 from .._inbox.urls import parse_inbox
-from .bots import load, run_with, serve_all, stop_on_signal
+from .bots import load, run_with, serve_all, stop_for_supervisor, stop_on_signal
 from .terminal import DEFAULT_INBOX
 
 
 async def _run(clients: Sequence[BaseClient], args: argparse.Namespace, host: Host) -> int:
     status = 130
     async with open_nursery() as nursery:
-        await nursery.start(stop_on_signal, clients, nursery.cancel_scope, host)
+        if args.supervisor is None:
+            await nursery.start(stop_on_signal, clients, nursery.cancel_scope, host)
+        else:
+            await nursery.start(stop_for_supervisor, clients, args.supervisor, host)
         if args.health is not None:
             from .health import serve_health
 

@@ -48,5 +48,5 @@ def set_up_logging(level: str, as_json: bool) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if as_json else _Text("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(level=level.upper(), handlers=[handler])
-    for chatty in ("trio-websocket", "coredis"):
+    for chatty in ("trio-websocket", "coredis", "watchfiles"):
         logging.getLogger(chatty).setLevel(logging.ERROR)

@@ -9,6 +9,8 @@ from contextlib import suppress
 import trio
 
 from .._base.json import as_list, as_object, as_text
+from .._wire.envelope import CALLBACKS
+from .._wire.needs import Needs
 from ._bot_message import BotMessage
 from ._chat import Chat
 from ._elements import buttons_of
@@ -45,6 +47,28 @@ class AccountControls:
         if app_id in (None, self.app_id):
             self.app_secret = secret
         return secret
+
+    # Apps
+
+    @on_trio
+    async def create_app(self, link: str, *, allow: bool = True, lark: bool = False) -> str:
+        """A user opens a QR code's `link`, and creates the app that it asks for. Returns its id.
+
+        With ``allow=False`` they decline, and the id is empty. With `lark`, their tenant is Lark's.
+        """
+        return self._service.console.visit(link, allow, "lark" if lark else "feishu")
+
+    def publish(
+        self,
+        *scopes: str,
+        user_scopes: Iterable[str] = (),
+        events: Iterable[str] = (),
+        app_id: str | None = None,
+    ) -> None:
+        """Set the scopes, events and callbacks that the API reports. They are not enforced."""
+        users, types = (frozenset([n] if isinstance(n, str) else n) for n in (user_scopes, events))
+        app = Needs(frozenset(scopes), users, types - CALLBACKS, types & CALLBACKS)
+        self._service.console.published[app_id or self.app_id] = app
 
     # Users
 

@@ -13,9 +13,11 @@ from urllib.parse import unquote
 
 from .._base.json import Object, as_text, load_object
 from .._net.server import Reply, Request
+from .._wire import registration
 from .._wire.endpoint import DISCOVERY_PATH
 from ._cardkit import CardKit
 from ._comments import Comments
+from ._console import Console
 from ._directory import Directory
 from ._gateway import Gateway
 from ._history import History
@@ -47,6 +49,7 @@ class Service:
         self.faults: list[Fault] = []
         self.logins = logins = Logins()
         self.oauth = OAuth(logins)
+        self.console = console = Console(logins)
         self._app_logins = {
             DISCOVERY_PATH: self._discover,
             "/open-apis/auth/v3/tenant_access_token/internal": logins.tenant_token,
@@ -65,6 +68,9 @@ class Service:
         directory, history, comments = Directory(state), History(state), Comments(state)
         routes: dict[str, Callable[[Call], Any]] = {
             "GET /bot/v3/info": self._bot,
+            "GET /application/v6/scopes": console.scopes,
+            "GET /application/v6/applications/*": console.application,
+            "GET /application/v6/applications/*/app_versions/*": console.version,
             "GET /authen/v1/user_info": self._user_info,
             "GET /contact/v3/users/*": directory.user,
             "GET /im/v1/chats/*": directory.chat,
@@ -147,6 +153,8 @@ class Service:
     def _log_in(self, path: str, request: Request) -> Reply | None:
         if path in self._app_logins:
             return json_reply(self._app_logins[path](load_object(request.body) or {}))
+        if path == registration.PATH:
+            return self.console.register(request, self.base)
         if path == _DEVICE_PATH:
             return self.oauth.begin(request, self.base)
         return self.oauth.token(request) if path in _TOKEN_PATHS else None

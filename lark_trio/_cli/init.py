@@ -1,0 +1,145 @@
+"""``lark-trio init``: a small project, and an app for it."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import shlex
+import sys
+import tempfile
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+import trio
+
+from .._api.registration import Registration
+from .._base.env import VARIABLES, read_env_file
+from .._base.errors import ConfigError, LarkError
+from .._base.settings import FEISHU, LARK, parse_domain
+from .._bot.manifest import manifest_of
+from .._client.client import Client
+from .._client.parts import parts_of
+from .._net.dial import Dialer
+from .._net.http import Http
+from .._wire.needs import Needs
+from .._wire.registration import NewApp
+from . import console, starter
+from .bots import load_handlers
+from .manifest import listing
+from .prompts import ask, typed_lines
+from .terminal import printable
+
+_NEXT = {
+    "lark-trio chat bot:client --reload": "talk to the bot here, with no account",
+    "pytest": "run its test, after `pip install pytest`",
+    "lark-trio manifest bot:client": "list what its app needs",
+    "lark-trio doctor bot:client": "check the credentials and the app",
+    "lark-trio run bot:client --reload": "serve it",
+}
+_BY_HAND = "Run `lark-trio init` there again, or make an app at {}/app and fill in .env."
+
+
+def _create(name: str, text: str, mode: int = 0o666) -> None:
+    try:
+        descriptor = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    except FileExistsError:
+        print(f"kept   {name}, which was there already")
+        return
+    with open(descriptor, "w", encoding="utf-8") as file:
+        file.write(text)
+    print(f"wrote  {name}")
+
+
+def _write_project(domain: str) -> None:
+    for name, text in starter.FILES.items():
+        _create(name, text)
+    _create(".env", starter.env_file(domain), 0o600)
+    if Path(".gitignore").read_bytes() != starter.FILES[".gitignore"].encode():
+        print("See that .gitignore lists .env, .env.* and lark-trio.db*.")
+
+
+def _save(app: NewApp, blanks: list[str]) -> str:
+    """The file that now holds the credentials. It is ``.env`` only if that was one of `blanks`."""
+    for folder in (os.getcwd(), None):  # or else the system's temporary one
+        with suppress(OSError):
+            descriptor, path = tempfile.mkstemp(prefix=".env.new-", dir=folder)
+            with open(descriptor, "w", encoding="utf-8") as file:
+                file.write(starter.env_file(app.domain, app.app_id, app.secret))
+            break
+    else:
+        page = console.app_page(app.domain, app.app_id)
+        raise LarkError(f"the app exists, but no file can be written: copy its secret from {page}")
+    with suppress(OSError, UnicodeError):
+        if not Path(".env").is_symlink() and Path(".env").read_text("utf-8") in blanks:
+            os.replace(path, ".env")
+            return ".env"
+    return path
+
+
+def _draw(link: str) -> None:
+    import segno
+
+    drawn = io.StringIO()
+    segno.make_qr(link, error="L").terminal(drawn, border=2, compact=True)
+    for row in drawn.getvalue().splitlines():
+        print(f"\x1b[97;40m{row}\x1b[0m")  # white on black, whatever the terminal's colours
+
+
+async def _create_app(domain: str, needs: Needs) -> None:
+    async with aclosing(Http(Dialer(parts_of(Client("", domain=domain)).settings))) as http:
+        offer = await Registration.begin(http, domain, needs)
+        print(f"\nThe app will ask for:\n{listing(needs)}\n")
+        _draw(offer.link)
+        print(f"\nScan this with Feishu or Lark within {offer.lifetime / 60:.0f} minutes, or open:")
+        print(printable(offer.link), flush=True)
+        app = await offer.app()
+        path = _save(app, [starter.env_file(each) for each in (domain, FEISHU, LARK)])
+    print(printable(f"\nCreated the app {app.app_id}. Its credentials are in {path}"))
+    if path != ".env":
+        print("Your .env is as it was. Copy them there, or name that file with --env-file.")
+    print("If the running bot hears nothing, choose the long connection at")
+    print(console.events_page(app.domain, app.app_id))
+
+
+async def _wants_app(has_one: bool) -> bool | None:
+    question = "There is an app in .env. Create another" if has_one else "Create the bot's app now"
+    async with aclosing(typed_lines()) as lines:
+        return await ask(lines, f"\n{question}, by QR code?", default=not has_one)
+
+
+def _offer_app(domain: str, has_one: bool) -> bool:
+    if not (sys.stdin.isatty() and sys.stdout.isatty() and trio.run(_wants_app, has_one)):
+        return False
+    sys.dont_write_bytecode = True
+    try:
+        trio.run(_create_app, domain, manifest_of(load_handlers("bot")))
+    except LarkError as error:
+        raise LarkError(f"{error}. The project is written. {_BY_HAND.format(domain)}") from None
+    return True
+
+
+def main(args: argparse.Namespace) -> int:
+    folder, started_in = os.path.expanduser(args.folder or "."), os.getcwd()
+    named = args.domain or os.environ.get(VARIABLES["domain"], "").strip()
+    domain = parse_domain(named) if named else ""
+    try:
+        os.makedirs(folder, exist_ok=True)
+        os.chdir(folder)
+        saved = read_env_file()
+        domain = domain or parse_domain(saved.get(VARIABLES["domain"]) or "feishu")
+        _write_project(domain)
+    except OSError as error:
+        raise ConfigError(
+            f"cannot write a project in {folder} ({error.strerror}): name another directory"
+        ) from None
+    has_app = bool(saved.get(VARIABLES["app_id"]))
+    created = not args.no_app and _offer_app(domain, has_app)
+    print("\nNext:")
+    if os.getcwd() != started_in:
+        print(printable(f"  cd {shlex.quote(folder)}"))
+    for command, purpose in _NEXT.items():
+        print(f"  {command:<37}# {purpose}")
+    if not (created or has_app):
+        print(f"The last two need an app. {_BY_HAND.format(domain)}")
+    return 0

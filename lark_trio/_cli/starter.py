@@ -1,0 +1,87 @@
+"""The project that ``lark-trio init`` writes."""
+
+from __future__ import annotations
+
+import json
+import re
+
+from .._base.env import VARIABLES
+from .._base.settings import FEISHU, LARK
+
+_BOT = '''\
+"""Talk to this bot with `lark-trio chat bot:client`. Serve it with `lark-trio run bot:client`."""
+
+import trio
+
+import lark_trio
+from lark_trio import cards, filters
+
+client = lark_trio.Client.from_env()
+
+
+@client.on_message(filters.command("order"))
+async def order(message: lark_trio.Message) -> None:
+    buttons = cards.row(cards.button("Tea", "tea"), cards.button("Coffee", "coffee"))
+    await message.reply(cards.card("What would you like?", buttons))
+
+
+@client.on_card_action()
+async def ordered(click: lark_trio.CardAction) -> None:
+    await click.answer(cards.card(f"One {click.value}, coming up."))
+
+
+@client.on_message()
+async def echo(message: lark_trio.Message) -> None:
+    await message.reply(f"You said: {message.text}")
+
+
+if __name__ == "__main__":
+    trio.run(client.serve)
+'''
+
+_TEST = '''\
+"""Run this with `pytest`. It uses the embedded platform, so it needs no account or network."""
+
+import trio
+
+from bot import client
+from lark_trio.testing import Platform
+
+
+async def talk() -> None:
+    async with Platform() as platform, platform.serve(client):
+        chat = platform.chat()
+
+        await chat.say("hello")
+        reply = await chat.next_message()
+        assert reply.text == "You said: hello"
+
+        await chat.say("/order")
+        card = await chat.next_message()
+        await chat.click(card, "Tea")
+        assert card.text == "One tea, coming up."
+
+
+def test_the_bot_answers() -> None:
+    trio.run(talk)
+'''
+
+_IGNORED = """\
+.env
+.env.*
+.venv/
+__pycache__/
+lark-trio.db*
+"""
+
+#: All but ``.env``.
+FILES = {"bot.py": _BOT, "test_bot.py": _TEST, ".gitignore": _IGNORED}
+
+
+def env_file(domain: str, app_id: str = "", secret: str = "") -> str:
+    brand = {FEISHU: "feishu", LARK: "lark"}.get(domain, domain)
+    lines = ["# From the developer console's Credentials & Basic Info. Keep this file out of git."]
+    for name, value in zip(VARIABLES.values(), (app_id, secret, brand), strict=True):
+        is_plain = re.fullmatch(r"[\w.:/-]*", value)
+        lines.append(f"{name}={value if is_plain else json.dumps(value, ensure_ascii=False)}")
+    return "\n".join([*lines, ""])
