@@ -15,6 +15,7 @@ from .._base.secret_file import SecretFile
 from .._base.settings import Settings
 from .._base.stats import ApiCounters
 from .._base.status import Board
+from .._bot.manifest import manifest_of
 from .._client.client import Client
 from .._client.parts import parts_of
 from .._inbox.keeper import Keeper
@@ -22,7 +23,9 @@ from .._net.dial import Dialer, close, resolve
 from .._sources.link.discovery import discover
 from .._sources.link.options import LinkOptions
 from .._wire.endpoint import Endpoint
+from .._wire.needs import Needs
 from .bots import load
+from .comparison import Comparison, Outcome
 from .terminal import printable
 
 
@@ -108,7 +111,22 @@ class _Checks:
         await close(await self._dialer.start_tls(stream, host) if tls else stream)
 
 
-async def _doctor(settings: Settings) -> int:
+async def _compare(comparison: Comparison, timeout: float) -> bool:
+    """False if the app surely lacks something. It shows all of that, for one console visit."""
+    verdicts = []
+    for step in (comparison.scopes, comparison.events, comparison.callbacks):
+        outcome = Outcome("skip", f"no answer in {timeout:g} s")
+        with trio.move_on_after(timeout):
+            outcome = await step()
+        link = outcome.link and f"\n{'':18}{outcome.link}"
+        print(
+            printable(f"{outcome.verdict:<6}{step.__name__:<12}{outcome.words}{link}"), flush=True
+        )
+        verdicts.append(outcome.verdict)
+    return "FAIL" not in verdicts
+
+
+async def _doctor(settings: Settings, needs: Needs | None) -> int:
     checks = _Checks(settings)
     steps = ["settings", "dns", "proxy", "tls", "credentials"]
     if settings.store_app:
@@ -128,8 +146,13 @@ async def _doctor(settings: Settings) -> int:
                     problem = str(error)
             print(printable(f"FAIL  {step:<12}{problem}"))
             return 1
+        fine = True
+        if needs is not None and settings.store_app:
+            print(f"skip  {'manifest':<12}the API tells of a store app only within a tenant")
+        elif needs is not None:
+            fine = await _compare(Comparison(checks.transport, needs), timeout)
     print(f"If no events come: in the console, {last_word}.")
-    return 0
+    return 0 if fine else 1
 
 
 def main(args: argparse.Namespace) -> int:
@@ -139,4 +162,4 @@ def main(args: argparse.Namespace) -> int:
     if provider and not isinstance(provider, SecretFile) and not isinstance(client, Client):
         what = "assertion" if settings.assertion else "secret"
         raise ConfigError(f"doctor runs on Trio, so it cannot call an aio client's {what} provider")
-    return trio.run(_doctor, settings)
+    return trio.run(_doctor, settings, manifest_of(client) if args.target else None)

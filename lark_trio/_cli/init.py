@@ -61,7 +61,7 @@ def _write_project(domain: str) -> None:
 
 def _save(app: NewApp, blanks: list[str]) -> str:
     """The file that now holds the credentials. It is ``.env`` only if that was one of `blanks`."""
-    for folder in (os.getcwd(), None):  # or else the system's temporary one
+    for folder in (".", None):  # or else the system's temporary one
         with suppress(OSError):
             descriptor, path = tempfile.mkstemp(prefix=".env.new-", dir=folder)
             with open(descriptor, "w", encoding="utf-8") as file:
@@ -134,7 +134,11 @@ def main(args: argparse.Namespace) -> int:
             f"cannot write a project in {folder} ({error.strerror}): name another directory"
         ) from None
     has_app = bool(saved.get(VARIABLES["app_id"]))
+    is_overruled = bool(os.environ.get(VARIABLES["app_id"]))
+    os.environ.update({**saved, **os.environ})  # for a bot.py that was there already
     created = not args.no_app and _offer_app(domain, has_app)
+    if created and is_overruled:
+        print("Unset LARK_APP_ID and LARK_APP_SECRET in your shell, as they overrule the file.")
     print("\nNext:")
     if os.getcwd() != started_in:
         print(printable(f"  cd {shlex.quote(folder)}"))

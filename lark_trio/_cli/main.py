@@ -73,8 +73,14 @@ def _parser() -> argparse.ArgumentParser:
     manifest.add_argument("target", metavar="module:client", help="a client or a router")
     manifest.add_argument("--json", action="store_true", help="print them as JSON")
 
-    doctor = command("doctor", "find out why a bot cannot connect", "error")
+    doctor = command("doctor", "find out why a bot cannot connect, or what its app lacks", "error")
     doctor.add_argument("target", nargs="?", metavar="module:client", help="default: LARK_*")
+
+    selfcheck = command("selfcheck", "try what lark-trio assumes, with your own app", "critical")
+    selfcheck.add_argument(
+        "--chat", required=True, metavar="ID", help="a chat id, or your open id or email address"
+    )
+    selfcheck.add_argument("--report", metavar="FILE", help="default: selfcheck-DATE-TIME.txt")
     return parser
 
 

@@ -6,10 +6,11 @@ A new process has no stale module, and whatever the bot's code does to it, the w
 from __future__ import annotations
 
 import argparse
+import functools
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def _tell(news: str) -> None:
     print(printable(f"lark-trio: {news}"), file=sys.stderr, flush=True)
 
 
-def _is_source(path: Path, root: Path) -> bool:
+def _is_source(root: Path, path: Path) -> bool:
     """A Python file under `root`, and in no hidden directory or virtual environment."""
     if path.suffix != ".py" or not path.is_relative_to(root):
         return False
@@ -41,21 +42,17 @@ def _is_source(path: Path, root: Path) -> bool:
 
 
 async def _watch(
-    roots: set[Path],
-    env_file: Path,
+    folder: Path,
+    matters: Callable[[Path], bool],
+    recursive: bool,
     saves: trio.MemorySendChannel[str],
     task_status: trio.TaskStatus[None],
 ) -> None:
     """It has started once no save can be missed. A save not yet taken stands for later ones."""
-
-    def matters(_: object, path: str) -> bool:
-        return Path(path) == env_file or any(_is_source(Path(path), root) for root in roots)
-
-    is_apart = roots.isdisjoint(env_file.parents) and await trio.Path(env_file).exists()
     changes = watchfiles.awatch(
-        *roots,
-        *([env_file] if is_apart else []),
-        watch_filter=matters,
+        folder,
+        watch_filter=lambda _, path: matters(Path(path)),
+        recursive=recursive,
         debounce=300,
         rust_timeout=200,  # its thread cannot be cancelled, so it must come back often
         yield_on_timeout=True,
@@ -66,8 +63,8 @@ async def _watch(
             await anext(changes)
         except OSError as error:
             raise ConfigError(
-                f"cannot watch the bot's files ({error}): run it in a directory with fewer, "
-                "or set WATCHFILES_FORCE_POLLING=1"
+                f"cannot watch {folder} ({error}): if it is there but holds very many files, "
+                "set WATCHFILES_FORCE_POLLING=1"
             ) from None
         task_status.started()
         async for changed in changes:
@@ -106,7 +103,10 @@ async def _supervise(command: Sequence[str], roots: set[Path], env_file: Path) -
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         async with open_nursery() as nursery:
             nursery.start_soon(_stop_on_signal, signals, done, hurry)
-            await nursery.start(_watch, roots, env_file, send)
+            for root in roots:
+                await nursery.start(_watch, root, functools.partial(_is_source, root), True, send)
+            # By its directory, as an editor's save puts a new file in the place of a watched one.
+            await nursery.start(_watch, env_file.parent, env_file.__eq__, False, send)
             with done:
                 while True:
                     async with open_nursery() as one_run:
@@ -120,7 +120,9 @@ async def _supervise(command: Sequence[str], roots: set[Path], env_file: Path) -
 def supervise(args: argparse.Namespace, argv: Sequence[str]) -> int:
     targets = args.targets if args.command == "run" else [args.target]
     folders = {Path.cwd(), *(Path(locate(target)[0]) for target in targets)}
-    roots = {folder.resolve() for folder in folders if folder.is_dir()}
+    found = {folder.resolve() for folder in folders if folder.is_dir()}
+    # A directory that two watchers cover would make two reloads of one save.
+    roots = {one for one in found if not any(_is_source(r, one / "any.py") for r in found - {one})}
     # Cached bytecode is told from its source by size and whole seconds, which two saves can share.
     command = [sys.executable, "-B", "-m", "lark_trio", args.command, "--supervised", *argv[1:]]
     return trio.run(_supervise, command, roots, Path(args.env_file or ".env").resolve())
