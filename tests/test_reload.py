@@ -69,6 +69,7 @@ async def test_run_follows_saves_and_outlives_a_syntax_error(platform):
         assert await answer(platform, 4) == "six!"
         save(".env", "MARK=?")
         assert await answer(platform, 5) == "six?"
+    assert "importlib" not in terminal.shown
     assert [await link.closed() for link in platform.links[:4]] == [1000] * 4
 
 

@@ -6,6 +6,7 @@ import argparse
 import importlib
 import os
 import sys
+import traceback
 
 from .._base.env import read_env_file
 from .._base.errors import ConfigError, LarkError
@@ -106,6 +107,9 @@ def main(argv: list[str] | None = None) -> int:
     except LarkError as error:
         print(f"lark-trio: {printable(str(error))}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
+    except SyntaxError as error:  # in the bot: it names its line, and the frames are importlib's
+        traceback.print_exception(error, limit=0)
+        return 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
