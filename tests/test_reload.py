@@ -1,11 +1,12 @@
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 import trio
-from support import credentials, eventually, run_cli
+from support import CLI, credentials, eventually, run_cli, spawned
 from terminal import at_terminal
 
 BOT = """
@@ -128,12 +129,17 @@ async def test_a_signal_stops_gracefully_and_leaves_no_process(platform, kind, h
 
 
 async def test_the_bot_stops_when_the_watcher_is_killed(platform):
+    """With no terminal, whose hang-up would end the bot anyway."""
     write_bot()
-    async with at_terminal("run", "bot", "--reload", env=credentials(platform)) as terminal:
+    async with spawned(*CLI, "run", "bot", "--reload", env=credentials(platform)) as parent:
         await answer(platform, 1)
-        parent, child = terminal.family()
-        parent.kill()
+        (child,) = psutil.Process(parent.pid).children()
+    try:
+        assert await platform.links[0].closed(timeout=30) == 1000
         await eventually(lambda: is_gone(child))
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
 
 
 async def test_a_second_signal_kills_a_bot_that_will_not_stop():
