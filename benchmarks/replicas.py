@@ -32,6 +32,7 @@ def _unpack_release(folder):
     archive = subprocess.check_output(["git", "-C", HERE.parent, "archive", RELEASE, "lark_trio"])
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
+    return os.path.abspath(folder)
 
 
 @contextmanager
@@ -63,10 +64,7 @@ async def _burst(links, subjects, count, before):
     messages = [frames(event(chats=101).replace(b"ou_" + b"a" * 32, who))[0] for who in senders]
     began = time.monotonic()
     await asyncio.gather(
-        *(
-            link.send(share := messages[n :: len(links)], len(share))
-            for n, link in enumerate(links)
-        )
+        *(link.send(share := messages[n :: len(links)], len(share)) for n, link in enumerate(links))
     )
     while (total := sum([await subject.next_count() for subject in subjects])) < before + count:
         if time.monotonic() > began + 120:
@@ -84,8 +82,7 @@ async def replicas(gateway, kind, scale):
             url, server = stack.enter_context(_redis(folder))
             settings = {"app_id": f"cli_{secrets.token_hex(8)}", "inbox": url}
             if kind == "released":
-                _unpack_release(folder)
-                settings["pythonpath"] = os.path.abspath(folder)
+                settings["pythonpath"] = _unpack_release(folder)
             subjects = [
                 await stack.enter_async_context(start(kind, gateway, program="replica", **settings))
                 for _ in range(size)
