@@ -256,6 +256,11 @@ sys.exit(main(["doctor"]))
             "/approve\n:1\n:1 subject=tea approver=ou_you\n",
             "who decides)\nyou> :1 subject=tea approver=ou_you\nbot (edited)> Waiting for approval",
         ),
+        (
+            "approval",
+            "/approve\n:1 subject=tea approver=ou_you\n:skip 1\n:skip 1h\n:skip 3600\n",
+            "as in :skip 3600)\nyou> :skip 3600\nbot> Still waiting for your approval",
+        ),
         ("streaming", "one two three four five six\n", "six five four three two one \n"),
         ("files", ":file missing\n:file .env\n", "bot> [file: .env.gz,"),
         ("fastapi_app", "hi\n:quit\nignored\n", "bot> hi\n"),

@@ -155,7 +155,7 @@ async def test_tokens_are_renewed_with_the_newest_ticket(platform, caplog):
         late = ticket_event(platform, "late", "1000000000.5")
         foreign = ticket_event(platform, "foreign", "9000000000.5", "cli_other")
         sent = [await platform.push_raw(payload) for payload in (late, foreign)]
-        assert await codes(*sent) == [200, 200]
+        assert await codes(*sent) == [200, 403]
         platform.expire_tokens()
         assert await where(api) == "acme"
     used = [json.loads(r.body)["app_ticket"] for r in sent_to(platform, APP_TOKEN)]

@@ -435,6 +435,21 @@ async def test_a_restart_lets_no_replay_in(platform, inbox):
     assert [len(seen) for seen in runs] == [len(requests), 0]
 
 
+async def test_a_callback_runs_once_on_any_replica_and_needs_the_store(platform, redis_server):
+    clients = [
+        platform.client(inbox=redis_server.url, limits=Limits(state_bytes=1), **BOTH)
+        for _ in range(2)
+    ]
+    runs = [recorder(client) for client in clients]
+    async with served(clients[0]) as first, served(clients[1]) as second:
+        request = sealed(event("c1", CLICK))
+        assert [await first.status(request), await second.status(request)] == [200, 403]
+        redis_server.kill()
+        assert await second.status(sealed(event("c2", CLICK))) == 500
+        redis_server.start()
+    assert [len(seen) for seen in runs] == [1, 0]
+
+
 async def test_a_callback_runs_once_even_if_it_fails(later, platform, client):
     runs = []
 

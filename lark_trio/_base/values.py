@@ -24,6 +24,8 @@ class Change(NamedTuple):
     due: float = math.inf
     #: Nothing changes unless the value is this. That is atomic, across replicas too.
     only_if: bytes | Literal[Special.ANY] | None = Special.ANY
+    #: Whether it is the client's own, such as a grant. Those have room even when state has none.
+    is_own: bool = False
 
 
 class Values(Protocol):
@@ -47,12 +49,12 @@ class Values(Protocol):
         """For this client's tasks to take turns at a value. Other replicas do not see it."""
 
     async def put(self, name: str, value: bytes | None, ttl: float | None = None) -> None:
-        """None deletes it."""
-        await self.write(Change(name, value, math.inf if ttl is None else ttl))
+        """One of the client's own. None deletes it."""
+        await self.write(Change(name, value, math.inf if ttl is None else ttl, is_own=True))
 
     async def swap(
         self, name: str, old: bytes | None, new: bytes | None, ttl: float | None = None
     ) -> bool:
         """`put`, if the value is still `old`."""
-        change = Change(name, new, math.inf if ttl is None else ttl, only_if=old)
+        change = Change(name, new, math.inf if ttl is None else ttl, only_if=old, is_own=True)
         return await self.write(change) == old

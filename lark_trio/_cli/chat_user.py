@@ -24,6 +24,7 @@ _COMMANDS = """\
 :voice PATH          send a voice message
 :comment TEXT        mention the bot in a comment on a document
 :authorize [no]      let the bot act as you, or decline
+:skip SECONDS        let time pass for timers and schedules
 @bot, @all           mention, anywhere in a message"""
 _MENTION = re.compile(r"@(bot|all)(?![a-z0-9-]|\.[a-z])", re.IGNORECASE)  # but not in me@bot.io
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
@@ -66,6 +67,10 @@ class User:
             await self._chat.comment(rest, quote="a passage")
         elif word == ":authorize":
             await self._authorize(rest)
+        elif word == ":skip":
+            if not re.fullmatch(r"\d+(\.\d+)?", rest):
+                raise ValueError("give a number of seconds, as in :skip 3600")
+            await self._platform.advance(float(rest))
         elif word == ":recall":
             await self._recall()
         else:

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 import trio
 
 from .._base.clock import Clock
-from .._base.settings import Settings
+from .._base.settings import MIB, Settings
 from .._base.values import Change, Values
 from .shelf import MemoryShelf, Shelf
 from .urls import load_store
@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 #: For calls from outside the handlers that are under way when the client stops.
 CLOSE_WAIT = 5.0
+#: Past `Limits.state_bytes`, so that a bot that has used it all can still log in and take clicks.
+RESERVE = 8 * MIB
 
 
 @dataclass
@@ -66,7 +68,7 @@ class Keeper(Values):
         return await self._on_shelf(lambda shelf: shelf.read(name, self.now()))
 
     async def write(self, change: Change) -> bytes | None:
-        capacity = self._settings().limits.state_bytes
+        capacity = self._settings().limits.state_bytes + (RESERVE if change.is_own else 0)
         before = await self._on_shelf(lambda shelf: shelf.write(change, self.now(), capacity))
         if change.due < math.inf and (tell := self.on_timer) is not None:
             tell(change.due)

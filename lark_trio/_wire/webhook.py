@@ -80,7 +80,7 @@ def verify(
         raise Refused("it lacks verification_token: compare that with the console's")
     if is_challenge:
         return Challenge(as_text(whole.get("challenge")))
-    if header.get("app_id") not in (None, "", app_id):
+    if (header or as_object(whole.get("event"))).get("app_id") not in (None, "", app_id):
         raise Refused("it is another app's event: give each app the path of its own bot")
     return Verified(
         with_token(payload, as_text(claimed), b'""') if claimed else payload,

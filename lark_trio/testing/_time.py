@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import timedelta
 from weakref import WeakSet
 
+from .._bot.scheduling import FURTHEST
 from .._bot.storable import check_seconds
 from .._client.client import BaseClient
 from .._client.parts import parts_of
@@ -20,8 +21,8 @@ class TimeControls:
         It holds for every client of this platform, later ones too. It returns once those that are
         serving have accepted the timers that fell due.
         """
-        if not 0 <= (step := check_seconds("seconds", seconds)) < float("inf"):
-            raise ValueError(f"time goes forward by a finite number of seconds, not by {step}")
+        if not 0 <= (step := check_seconds("seconds", seconds)) <= FURTHEST:
+            raise ValueError(f"time goes forward, by 100 years at most, and not by {step:g} s")
         self._ahead += step
         clients = list(self._attached)
         for client in clients:
