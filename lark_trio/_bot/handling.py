@@ -63,6 +63,10 @@ class Handlers:
             return "a filter turned it away, and its router's filters count too"
         return f"add @client.on_timer({kind.removeprefix(TIMER)!r}), or unschedule them"
 
+    def report_to(self, witness: Function) -> None:
+        """Call an error hook before the bot's own, in place of the last one given here."""
+        self._root.witness = witness
+
     def schedules(self) -> dict[str, Cron]:
         return {n: cron for scope in self._root.walk() for n, cron in list(scope.schedules.items())}
 
@@ -120,7 +124,8 @@ class Handling:
     @property
     def error_hooks(self) -> list[Function]:
         """Those that cover the code that has just failed, innermost router first."""
-        return [hook for scope in reversed(self._scopes) for hook in scope.error_hooks]
+        witnesses = [scope.witness for scope in self._scopes if scope.witness]
+        return witnesses + [hook for scope in reversed(self._scopes) for hook in scope.error_hooks]
 
     def note_history(self, ran_before: bool) -> None:
         """For an event in a durable inbox, which knows."""

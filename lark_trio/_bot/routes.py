@@ -83,6 +83,8 @@ class Scope:
         self.filters = filters
         self.middleware: list[Layer] = []
         self.error_hooks: list[Function] = []
+        #: On a client's own scope: an error hook that runs before all others.
+        self.witness: Function | None = None
         self.lifespans: list[Lifespan] = []
         #: By the name of the timer that each one sets off.
         self.schedules: dict[str, Cron] = {}
