@@ -9,7 +9,7 @@ import secrets
 import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any, TypeVar
 from weakref import WeakSet
 
@@ -26,6 +26,7 @@ from .._wire.endpoint import DISCOVERY_PATH
 from .._wire.envelope import CALLBACKS
 from ._accounts import AccountControls
 from ._chat import Chat
+from ._failures import Alarm
 from ._gateway import Delivery, Gateway, Link, refusal_headers
 from ._http import Fault, Service
 from ._logins import TENANT
@@ -44,7 +45,8 @@ class Platform(AccountControls, TimeControls, WebhookControls):
     """Discovery, the gateway and the HTTP API on loopback ports.
 
     Enter it with ``async with``, under Trio or asyncio. With a server's `ssl_context` it speaks
-    TLS, as ``localhost``. A wait that runs out raises the built-in `TimeoutError`.
+    TLS, as ``localhost``. A wait that runs out raises the built-in `TimeoutError`, which names
+    the last exception that a handler raised.
     """
 
     #: The base URL, once entered.
@@ -88,8 +90,7 @@ class Platform(AccountControls, TimeControls, WebhookControls):
         secret = self._service.logins.secrets.setdefault(app_id, self.app_secret)
         secret = options.pop("app_secret", secret)
         client = kind(app_id, secret, **{"trust_env": False, **options}, domain=self.domain)
-        self._attached.add(client)
-        self._set_clock(client)
+        self._adopt(client)
         return client
 
     def attach(self, client: C, *, inbox: str | None = None) -> C:
@@ -99,8 +100,7 @@ class Platform(AccountControls, TimeControls, WebhookControls):
         """
         parts = parts_of(client)
         if client not in self._attached or parts.settings.domain != self.domain:
-            self._attached.add(client)
-            self._set_clock(client)
+            self._adopt(client)
             parts.redirect(
                 domain=self.domain,
                 app_id=self.app_id,
@@ -117,20 +117,33 @@ class Platform(AccountControls, TimeControls, WebhookControls):
 
     @asynccontextmanager
     async def serve(
-        self, client: Any, *, inbox: str | None = None, webhook: bool = False
-    ) -> AsyncIterator[Any]:
+        self,
+        client: C,
+        *,
+        inbox: str | None = None,
+        webhook: bool = False,
+        raise_errors: bool = False,
+    ) -> AsyncIterator[C]:
         """`attach` a client, and have it connected inside the block and stopped after it.
 
-        With `webhook`, its events come by HTTP, sealed with its own verification token and encrypt
-        key. A client that has neither is given both.
+        :param inbox: An inbox's URL, in place of memory.
+        :param webhook: Its events come by HTTP, sealed with its own verification token and encrypt
+            key. A client that has neither is given both.
+        :param raise_errors: The first exception of a handler, a filter or a middleware cancels the
+            block, and is raised from it.
         """
         if isinstance(client, Client) != trio.lowlevel.in_trio_run():
             raise TypeError("serve a lark_trio.Client from Trio, and an aio.Client from asyncio")
         self.attach(client, inbox=inbox)
-        async with self._serve_webhook(client) if webhook else running(client):
-            if not webhook:
-                await self._has_link(client.app_id)
-            yield client
+        alarm = Alarm(self._world.host.cancel_scope())
+        with self._world.failures.raising(id(client), alarm) if raise_errors else nullcontext():
+            async with self._serve_webhook(client) if webhook else running(client):
+                if not webhook:
+                    await self._has_link(parts_of(client).settings.app_id)
+                alarm.check()  # a stored event may have failed already
+                with alarm.block if raise_errors else nullcontext():
+                    yield client
+                alarm.check()
 
     # Events
 
@@ -258,6 +271,12 @@ class Platform(AccountControls, TimeControls, WebhookControls):
         self._service.faults = [*others, Fault(path, times, reply, after)]
 
     # Inside
+
+    def _adopt(self, client: object) -> None:
+        self._attached.add(client)
+        self._set_clock(client)
+        note = functools.partial(self._world.failures.note, id(client))
+        parts_of(client).handlers.report_to(note)
 
     @on_trio
     async def _has_link(self, app_id: str) -> None:

@@ -11,6 +11,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 import trio
 
 from .._base.host import Host
+from ._failures import Failures
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -23,6 +24,7 @@ KEPT = 100_000
 class World:
     def __init__(self) -> None:
         self.host = Host()
+        self.failures = Failures()
         self._prefix = secrets.token_hex(4)
         self._numbers = itertools.count(1)
         self._changed = trio.lowlevel.ParkingLot()
@@ -39,7 +41,7 @@ class World:
             while not (found := condition()):
                 await self._changed.park()
             return found
-        raise TimeoutError(f"{missing} within {timeout:g} s")
+        raise self.failures.timeout(f"{missing} within {timeout:g} s")
 
 
 class _InWorld(Protocol):
