@@ -12,7 +12,7 @@ test: .venv/installed-dev tools
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict lark_trio
+	$(BIN)/mypy --strict lark_trio pytest_lark_trio.py
 
 bench: .venv/installed-dev tools
 	$(BIN)/python -m benchmarks $(ARGS)

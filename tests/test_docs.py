@@ -240,7 +240,8 @@ def test_the_wheel_holds_all_that_it_needs(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        assert {"lark_trio/py.typed", "lark_trio/_inbox/redis.lua"} <= set(wheel.namelist())
+        names = set(wheel.namelist())
+    assert {"lark_trio/py.typed", "lark_trio/_inbox/redis.lua", "pytest_lark_trio.py"} <= names
 
 
 def test_the_benchmarks_run():
