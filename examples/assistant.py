@@ -3,7 +3,7 @@
 Topics run side by side, a quoted message is context, and the asker can stop the answer.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 import trio
@@ -14,7 +14,7 @@ from lark_trio import cards, filters
 client = lark_trio.Client.from_env()
 
 
-async def model(question: str, context: str) -> AsyncIterator[str]:
+async def model(question: str, context: str) -> AsyncGenerator[str, None]:
     """Replace this with a call to your model. It yields the answer's Markdown as that comes."""
     await trio.sleep(0.3)
     answer = f"You asked: **{cards.escape(question.strip())}**"

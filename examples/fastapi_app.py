@@ -1,5 +1,6 @@
 """A bot inside a FastAPI app. Run it: uvicorn examples.fastapi_app:app"""
 
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI, Response
@@ -15,7 +16,7 @@ async def echo(message: lark_trio.Message) -> None:
 
 
 @asynccontextmanager
-async def lifespan(app: FastAPI):
+async def lifespan(app: FastAPI) -> AsyncIterator[None]:
     async with client:
         yield
 
@@ -24,7 +25,7 @@ app = FastAPI(lifespan=lifespan)
 
 
 @app.get("/ready")
-async def ready(response: Response) -> dict:
+async def ready(response: Response) -> dict[str, str]:
     state = client.status.state
     response.status_code = 200 if state == "connected" else 503
     return {"state": state}

@@ -24,7 +24,8 @@ async def run_bot(app_id: str, secret: str) -> None:
 async def main() -> None:
     async with trio.open_nursery() as nursery:
         for app in os.environ["LARK_APPS"].split():
-            nursery.start_soon(run_bot, *app.split(":", 1))
+            app_id, secret = app.split(":", 1)
+            nursery.start_soon(run_bot, app_id, secret)
 
 
 if __name__ == "__main__":

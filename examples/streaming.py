@@ -6,6 +6,7 @@ import lark_trio
 from lark_trio import cards, filters
 
 client = lark_trio.Client.from_env()
+client.add_help(title="I say your words backwards.")
 answering: dict[str, trio.CancelScope] = {}
 
 
@@ -15,7 +16,7 @@ async def next_word(words: list[str]) -> str:
     return words.pop(0) + " "
 
 
-@client.on_message(filters.command("stop"), ordered=False)
+@client.on_message(filters.command("stop", help="Stop the answer"), ordered=False)
 async def stop(message: lark_trio.Message) -> None:
     if scope := answering.get(message.chat_id):
         scope.cancel()

@@ -18,7 +18,7 @@ from ._base.errors import (
     WrongDomainError,
 )
 from ._base.settings import Assertion, Limits, Timing
-from ._base.stats import Stats
+from ._base.stats import Histogram, Stats
 from ._base.status import State, Status
 from ._base.version import __version__
 from ._bot.api import Api
@@ -28,13 +28,15 @@ from ._bot.directory import ChatInfo
 from ._bot.event import Event
 from ._bot.message import Message
 from ._bot.router import Router
+from ._bot.signatures import CallNext
 from ._bot.state import StateMap
 from ._bot.timer import Timer
 from ._bot.typed import Membership, MenuClick, Reaction
 from ._bot.user import User
+from ._client.asgi import WebhookApp
 from ._client.client import Client
 from ._content.media import Audio, Video
-from ._content.writing import File, Image, Markdown, Mention
+from ._content.writing import Content, File, Image, Markdown, Mention
 
 __all__ = [
     "Api",
@@ -43,15 +45,18 @@ __all__ = [
     "Attachment",
     "Audio",
     "AuthorizationError",
+    "CallNext",
     "CardAction",
     "ChatInfo",
     "Client",
     "Comment",
     "ConfigError",
+    "Content",
     "DoNotRetry",
     "Event",
     "File",
     "GaveUpError",
+    "Histogram",
     "Image",
     "InboxError",
     "LarkError",
@@ -76,6 +81,7 @@ __all__ = [
     "TooManyConnectionsError",
     "User",
     "Video",
+    "WebhookApp",
     "WrongDomainError",
     "__version__",
     "cards",

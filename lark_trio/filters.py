@@ -8,7 +8,7 @@ from datetime import datetime, timedelta, timezone
 
 from ._bot.card_action import CardAction
 from ._bot.event import Event
-from ._bot.filter import Filter
+from ._bot.filter import Command, Filter
 from ._bot.message import Message
 from ._bot.typed import MenuClick
 
@@ -40,18 +40,28 @@ def _names(function: str, given: tuple[str, ...]) -> frozenset[str]:
 
 #: A one-to-one chat.
 direct = _on_message(lambda message: message.is_direct)
+#: A group chat.
 group = _on_message(lambda message: not message.is_direct)
 #: The bot is mentioned by name. ``@all`` does not count.
 mentions_bot = _on_message(lambda message: message.mentions_bot)
+#: The message holds an image, a file, a voice message or a video.
 has_attachment = _on_message(lambda message: message.attachments)
 
 
-def command(name: str, *aliases: str) -> Filter:
-    """The text is ``/name``, in any case, perhaps with arguments."""
-    wanted = {n.lstrip("/").lower() for n in _names("command", (name, *aliases))}
+def command(name: str, *aliases: str, help: str = "") -> Filter:
+    """The text is ``/name``, in any case, perhaps with arguments.
+
+    :param help: Plain text that says what the command does. `Client.add_help` lists the commands
+        that have one.
+    """
+    _names("command", (name, *aliases))
+    typed = (each.strip() for each in (name, *aliases))
+    wanted = tuple(dict.fromkeys(each.lstrip("/／").lower() for each in typed if each))
     if not wanted or not all(re.fullmatch(r"[\w-]+", n) for n in wanted):
         raise ValueError("a command is one word: read the rest from message.arguments")
-    return _on_message(lambda message: message.command in wanted)
+    if not isinstance(help, str):
+        raise TypeError(f"help is plain text, not {type(help).__name__}")
+    return Filter(Command(wanted, " ".join(help.split())))
 
 
 def pattern(regex: str | re.Pattern[str]) -> Filter:
@@ -78,6 +88,7 @@ def sender(*ids: str) -> Filter:
 
 
 def chat(*ids: str) -> Filter:
+    """The event is in one of these chats."""
     allowed = _names("chat", ids)
     return Filter(lambda event: getattr(event, "chat_id", event.data.get("chat_id")) in allowed)
 

@@ -3,9 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 Condition = Callable[[Any], object]
+
+
+@dataclass(frozen=True)
+class Command:
+    """A predicate on a message, and its entry in ``/help``."""
+
+    names: tuple[str, ...]
+    help: str
+
+    def __call__(self, event: object) -> bool:
+        return getattr(event, "command", None) in self.names
 
 
 class Filter:
@@ -21,8 +33,15 @@ class Filter:
         if getattr(predicate, "__module__", "") == "lark_trio.filters" and name.isidentifier():
             raise TypeError(f"filters.{name} needs its arguments: call it")
         self._predicate = predicate
+        #: The commands that it can let through.
+        self._commands: tuple[Command, ...] = ()
+        if isinstance(predicate, Command):
+            self._commands = (predicate,)
+        elif isinstance(predicate, Filter):
+            self._commands = predicate._commands
 
     async def __call__(self, event: Any) -> bool:
+        """Whether the event passes."""
         match = getattr(event, "match", None)
         verdict = self._predicate(event)
         if await verdict if isinstance(verdict, Awaitable) else verdict:
@@ -37,7 +56,7 @@ class Filter:
         async def both(event: Any) -> bool:
             return await self(event) and await second(event)
 
-        return Filter(both)
+        return _joined(both, self, second)
 
     def __or__(self, other: Condition) -> Filter:
         second = Filter(other)
@@ -45,7 +64,7 @@ class Filter:
         async def either(event: Any) -> bool:
             return await self(event) or await second(event)
 
-        return Filter(either)
+        return _joined(either, self, second)
 
     def __rand__(self, other: Condition) -> Filter:
         return Filter(other) & self
@@ -61,6 +80,12 @@ class Filter:
 
     def __bool__(self) -> NoReturn:
         raise TypeError("combine filters with &, | and ~, not with `and`, `or` and `not`")
+
+
+def _joined(predicate: Condition, first: Filter, second: Filter) -> Filter:
+    joined = Filter(predicate)
+    joined._commands = first._commands + second._commands
+    return joined
 
 
 def as_filters(conditions: Iterable[Condition]) -> tuple[Filter, ...]:

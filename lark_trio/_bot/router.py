@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Callable
+from contextlib import asynccontextmanager
 from datetime import tzinfo
 from pathlib import PurePath
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, overload
 
 from .._wire.envelope import CARD_ACTION, MESSAGE, TIMER
 from . import typed
+from .card_action import CardAction
 from .checks import (
     check_async,
     check_batch,
@@ -19,15 +20,38 @@ from .checks import (
     check_signature,
     check_type,
 )
-from .comment import COMMENT, load_if_for_bot
+from .comment import COMMENT, Comment, load_if_for_bot
 from .cron import Cron
+from .event import Event
 from .filter import Condition, Filter
+from .help import asks_for_help, help_text
 from .message import Message
-from .routes import Handler, Order, Scope, name_of
+from .routes import Function, Handler, Order, Scope, name_of
 from .scheduling import LONGEST_NAME, check_name
+from .signatures import (
+    CardActionType,
+    CommentType,
+    MembershipType,
+    MenuType,
+    MessageType,
+    Middleware,
+    OnCardAction,
+    OnComment,
+    OnError,
+    OnEvent,
+    OnMembership,
+    OnMenu,
+    OnMessage,
+    OnReaction,
+    OnTimer,
+    ReactionType,
+    Span,
+)
+from .timer import Timer
+from .typed import Membership, MenuClick, Reaction
 
-Fn = TypeVar("Fn", bound=Callable[..., Awaitable[Any]])
-Hook = TypeVar("Hook", bound=Callable[..., AsyncIterator[Any] | AbstractAsyncContextManager[Any]])
+Fn = TypeVar("Fn", bound=Function)
+Self = TypeVar("Self", bound="Registry")
 
 
 class Registry:
@@ -42,16 +66,44 @@ class Registry:
             raise TypeError(f"include takes a lark_trio.Router, not {type(router).__name__}")
         self._scope.add(router._scope)
 
-    def on(self, event_type: str, *filters: Condition) -> Callable[[Fn], Fn]:
+    @overload
+    def on(
+        self, event_type: MessageType, *filters: Callable[[Message], object]
+    ) -> Callable[[OnMessage], OnMessage]: ...
+    @overload
+    def on(
+        self, event_type: CardActionType, *filters: Callable[[CardAction], object]
+    ) -> Callable[[OnCardAction], OnCardAction]: ...
+    @overload
+    def on(
+        self, event_type: ReactionType, *filters: Callable[[Reaction], object]
+    ) -> Callable[[OnReaction], OnReaction]: ...
+    @overload
+    def on(
+        self, event_type: MembershipType, *filters: Callable[[Membership], object]
+    ) -> Callable[[OnMembership], OnMembership]: ...
+    @overload
+    def on(
+        self, event_type: MenuType, *filters: Callable[[MenuClick], object]
+    ) -> Callable[[OnMenu], OnMenu]: ...
+    @overload
+    def on(
+        self, event_type: CommentType, *filters: Callable[[Comment], object]
+    ) -> Callable[[OnComment], OnComment]: ...
+    @overload
+    def on(
+        self, event_type: str, *filters: Callable[[Event], object]
+    ) -> Callable[[OnEvent], OnEvent]: ...
+    def on(self, event_type: str, *filters: Condition) -> Callable[[Any], Any]:
         """Handle events of one type, concurrently. ``"*"`` gets what no other handler takes."""
         return self._route("on", (check_type(event_type),), filters)
 
     def on_message(
         self,
-        *filters: Condition,
+        *filters: Callable[[Message], object],
         ordered: bool | Literal["chat", "thread", "user"] | Callable[[Message], object] = True,
         batch: float | None = None,
-    ) -> Callable[[Fn], Fn]:
+    ) -> Callable[[OnMessage], OnMessage]:
         """Handle a `Message`. Those of one line run one at a time, in the order of arrival.
 
         :param ordered: The line: the chat by default, the topic for ``"thread"``, the sender for
@@ -62,37 +114,47 @@ class Registry:
         order = check_order(ordered)
         return self._route("on_message", (MESSAGE,), filters, order, check_batch(batch, order))
 
-    def on_card_action(self, *filters: Condition) -> Callable[[Fn], Fn]:
+    def on_card_action(
+        self, *filters: Callable[[CardAction], object]
+    ) -> Callable[[OnCardAction], OnCardAction]:
         """Handle a `CardAction`. A returned dict answers it."""
         return self._route("on_card_action", (CARD_ACTION,), filters)
 
-    def on_reaction(self, *filters: Condition) -> Callable[[Fn], Fn]:
+    def on_reaction(
+        self, *filters: Callable[[Reaction], object]
+    ) -> Callable[[OnReaction], OnReaction]:
         """Handle a `Reaction`, added or removed."""
         return self._route("on_reaction", typed.REACTIONS, filters)
 
-    def on_bot_added(self, *filters: Condition) -> Callable[[Fn], Fn]:
+    def on_bot_added(
+        self, *filters: Callable[[Membership], object]
+    ) -> Callable[[OnMembership], OnMembership]:
         """Handle a `Membership` when the bot joins a group."""
         return self._route("on_bot_added", (typed.BOT_ADDED,), filters)
 
-    def on_bot_removed(self, *filters: Condition) -> Callable[[Fn], Fn]:
+    def on_bot_removed(
+        self, *filters: Callable[[Membership], object]
+    ) -> Callable[[OnMembership], OnMembership]:
         """Handle a `Membership` when the bot leaves a group."""
         return self._route("on_bot_removed", (typed.BOT_REMOVED,), filters)
 
-    def on_menu(self, *filters: Condition) -> Callable[[Fn], Fn]:
+    def on_menu(self, *filters: Callable[[MenuClick], object]) -> Callable[[OnMenu], OnMenu]:
         """Handle a `MenuClick`."""
         return self._route("on_menu", (typed.MENU,), filters)
 
-    def on_comment(self, *filters: Condition) -> Callable[[Fn], Fn]:
+    def on_comment(self, *filters: Callable[[Comment], object]) -> Callable[[OnComment], OnComment]:
         """Handle a `Comment` that mentions the bot. Its text is fetched before `filters` run."""
         return self._route("on_comment", (COMMENT,), (Filter(load_if_for_bot), *filters))
 
-    def on_timer(self, name: str, *filters: Condition) -> Callable[[Fn], Fn]:
+    def on_timer(
+        self, name: str, *filters: Callable[[Timer], object]
+    ) -> Callable[[OnTimer], OnTimer]:
         """Handle the `Timer` of each ``schedule(name, ...)`` when it falls due."""
         return self._route("on_timer", (TIMER + check_name(name),), filters)
 
     def on_schedule(
         self, cron: str, *, timezone: str | tzinfo, name: str | None = None
-    ) -> Callable[[Fn], Fn]:
+    ) -> Callable[[OnTimer], OnTimer]:
         """Handle a `Timer` at each time that a cron expression names.
 
         :param name: What the inbox knows it by. By default that is made of the handler's file and
@@ -100,7 +162,7 @@ class Registry:
         """
         schedule = Cron.parse(cron, timezone)
 
-        def register(fn: Fn) -> Fn:
+        def register(fn: OnTimer) -> OnTimer:
             # Its module's name would be "__main__" or not, depending on how the bot is started.
             file = getattr(getattr(inspect.unwrap(fn), "__code__", None), "co_filename", "")
             called = name or f"{PurePath(file).stem}.{name_of(fn)} {schedule}"[-LONGEST_NAME:]
@@ -112,20 +174,40 @@ class Registry:
 
         return register
 
-    def middleware(self, fn: Fn) -> Fn:
+    def add_help(self, *filters: Callable[[Message], object], title: str = "") -> None:
+        """Answer ``/help`` and ``/帮助`` with the commands that have a ``help=``.
+
+        It lists those registered here and in the routers included here, later ones too. Like any
+        handler, it must come before one that takes every message. It waits in no line.
+
+        :param filters: All must pass. A `filters.command` among them replaces the two names.
+        :param title: Plain text for above the list.
+        """
+        if not isinstance(title, str):
+            raise TypeError(f"title is plain text, not {type(title).__name__}")
+        conditions = check_filters(filters, "add_help is no decorator: call client.add_help(). ")
+        if not any(condition._commands for condition in conditions):
+            conditions = (asks_for_help, *conditions)
+
+        async def add_help(message: Message) -> None:  # errors call it by this name
+            await message.reply(help_text(self._scope, title))
+
+        self.on_message(*conditions, ordered=False)(add_help)
+
+    def middleware(self, fn: Middleware) -> Middleware:
         """Wrap every handler in ``async def fn(event, call_next)``. The first is outermost."""
         check_async(fn, "event", "call_next")
         self._scope.middleware.append(fn)
         self._scope.replan()
         return fn
 
-    def on_error(self, fn: Fn) -> Fn:
+    def on_error(self, fn: OnError) -> OnError:
         """Call ``async def fn(event, error)`` after each failed run, which stays failed."""
         check_async(fn, "event", "error")
         self._scope.error_hooks.append(fn)
         return fn
 
-    def lifespan(self, fn: Hook) -> Hook:
+    def lifespan(self: Self, fn: Callable[[Self], Span]) -> Callable[[Self], Span]:
         """Run ``async def fn(client)`` to its ``yield`` before connecting, the rest after stop."""
         if not inspect.isasyncgenfunction(inspect.unwrap(fn)):
             raise TypeError("a lifespan hook is `async def hook(client)` with one `yield` in it")
@@ -165,3 +247,7 @@ class Router(Registry):
 
     def __init__(self, *filters: Condition) -> None:
         super().__init__(Scope(check_filters(filters)))
+
+    def lifespan(self, fn: Callable[[Any], Span]) -> Callable[[Any], Span]:
+        """Like `Client.lifespan`. The hook runs for each client that includes this router."""
+        return super().lifespan(fn)
