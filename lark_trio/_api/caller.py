@@ -93,8 +93,10 @@ class SentMessage:
     _caller: Caller = field(repr=False, compare=False)
 
     async def edit(self, content: Content) -> None:
+        """Replace the text, or the card. Of several `parts`, it changes only the first."""
         await self._caller.edit(self.message_id, content)
 
     async def recall(self) -> None:
+        """Take back all of its `parts`."""
         for part in self.parts:
             await self._caller.recall(part)

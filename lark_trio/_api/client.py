@@ -151,6 +151,7 @@ class BaseApi:
     async def reply(
         self, message_id: str, content: Content, *, in_thread: bool = False, key: str | None = None
     ) -> SentMessage:
+        """Reply to a message, in its topic with `in_thread`. `key` is as for `send`."""
         destination = messages.to_message(message_id, in_thread)
         return await self._caller.post(destination, content, key or messages.random_seed())
 
@@ -171,6 +172,7 @@ class BaseApi:
         await self._caller.edit(message_id, content)
 
     async def recall(self, message_id: str) -> None:
+        """Take a message back."""
         await self._caller.recall(message_id)
 
     async def react(self, message_id: str, emoji: str) -> str:
@@ -184,6 +186,7 @@ class BaseApi:
         return as_text(added.get("reaction_id"))
 
     async def unreact(self, message_id: str, reaction_id: str) -> None:
+        """Remove a reaction, by the id that `react` returned."""
         ids = {"message_id": message_id, "reaction_id": reaction_id}
         await self.request("DELETE", f"{MESSAGE}/reactions/{{reaction_id}}", ids=ids)
 

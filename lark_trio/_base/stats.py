@@ -14,6 +14,8 @@ MAX_ENDPOINTS = 256
 
 @dataclass(frozen=True)
 class Histogram:
+    """How long something took, each time that it was done."""
+
     count: int
     #: All the seconds added up.
     total: float

@@ -28,6 +28,8 @@ class State(str, enum.Enum):
 
 @dataclass(frozen=True)
 class Status:
+    """How a client's connection stood at one moment."""
+
     state: State
     #: What ended the last link or attempt. It stays after a recovery.
     last_error: Exception | None = None

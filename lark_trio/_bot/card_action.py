@@ -41,6 +41,7 @@ class CardAction(ByUser):
 
     @property
     def operator(self) -> User:
+        """The user who clicked."""
         return user_of(self.data.get("operator", self.data))
 
     @property

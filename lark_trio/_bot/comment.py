@@ -34,6 +34,7 @@ class Comment(Event):
 
     @property
     def file_token(self) -> str:
+        """The document's token, as the Drive API takes it."""
         return as_text(self._field("file_token"))
 
     @property
@@ -43,14 +44,17 @@ class Comment(Event):
 
     @property
     def comment_id(self) -> str:
+        """The comment's id. A reply has that of the comment that it is under."""
         return as_text(self._field("comment_id"))
 
     @property
     def sender(self) -> User:
+        """The user who wrote it."""
         return user_of(self._field("from_user_id") or self.data.get("user_id"))
 
     @property
     def mentions_bot(self) -> bool:
+        """Whether it mentions the bot."""
         return True in (self._field("is_mentioned"), self._field("is_mention"))
 
     async def load(self) -> None:

@@ -65,10 +65,12 @@ class InChat(Replyable):
 
     @property
     def chat_id(self) -> str:
+        """The chat that it happened in."""
         return self._envelope.chat_id
 
     @property
     def message_id(self) -> str:
+        """The message that `reply` answers."""
         raise NotImplementedError
 
     def _destination(self, in_thread: bool, or_send: bool = False) -> messages.Destination:

@@ -47,14 +47,17 @@ class Message(ByUser):
 
     @property
     def message_id(self) -> str:
+        """The message's id, which is not the event's `id`."""
         return as_text(self._message.get("message_id"))
 
     @property
     def is_direct(self) -> bool:
+        """Whether it is in a one-to-one chat with the bot."""
         return self._message.get("chat_type") == "p2p"
 
     @property
     def thread_id(self) -> str | None:
+        """Its topic, or None if it is in none."""
         return as_text(self._message.get("thread_id")) or None
 
     @property
@@ -64,14 +67,17 @@ class Message(ByUser):
 
     @property
     def sent_at(self) -> datetime | None:
+        """When it was sent, in UTC."""
         return self._envelope.sent_at
 
     @property
     def sender(self) -> User:
+        """The user who sent it."""
         return user_of(as_object(self.data.get("sender")).get("sender_id"))
 
     @property
     def from_bot(self) -> bool:
+        """Whether a bot sent it."""
         return as_object(self.data.get("sender")).get("sender_type") in ("bot", "app")
 
     @property
@@ -102,6 +108,7 @@ class Message(ByUser):
 
     @property
     def mentions_bot(self) -> bool:
+        """Whether it mentions this bot by name. ``@all`` does not count."""
         bot = self._bot_id
         return bool(bot) and any(who.open_id == bot for who in self.mentions)
 
@@ -140,6 +147,7 @@ class Message(ByUser):
 
     @property
     def attachments(self) -> tuple[Attachment, ...]:
+        """Its images, files, audio and video. Nothing is downloaded until you read one."""
         return tuple(
             Attachment(kind, key, name, self.message_id, self._context.caller)
             for kind, key, name in reading.files(self.kind, self.content)

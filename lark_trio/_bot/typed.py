@@ -25,14 +25,17 @@ class Reaction(Replyable):
 
     @property
     def added(self) -> bool:
+        """True if the emoji was added, and false if it was taken off."""
         return self.type == REACTIONS[0]
 
     @property
     def emoji(self) -> str:
+        """The platform's name for the emoji, such as ``"THUMBSUP"``."""
         return as_text(as_object(self.data.get("reaction_type")).get("emoji_type"))
 
     @property
     def message_id(self) -> str:
+        """The message that was reacted to."""
         return as_text(self.data.get("message_id"))
 
     @property
@@ -49,14 +52,17 @@ class Membership(Replyable):
 
     @property
     def chat_id(self) -> str:
+        """The group's id."""
         return as_text(self.data.get("chat_id"))
 
     @property
     def chat_name(self) -> str:
+        """The group's name."""
         return as_text(self.data.get("name"))
 
     @property
     def operator(self) -> User:
+        """The user who added or removed the bot."""
         return user_of(self.data.get("operator_id"))
 
     def _destination(self, in_thread: bool) -> messages.Destination:
@@ -68,10 +74,12 @@ class MenuClick(Replyable):
 
     @property
     def key(self) -> str:
+        """The item's event key, as it was set in the developer console."""
         return as_text(self.data.get("event_key"))
 
     @property
     def operator(self) -> User:
+        """The user who clicked."""
         return user_of(as_object(self.data.get("operator")).get("operator_id"))
 
     def _destination(self, in_thread: bool) -> messages.Destination:

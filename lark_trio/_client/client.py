@@ -108,14 +108,17 @@ class BaseClient(Registry, HasParts):
 
     @property
     def app_id(self) -> str:
+        """The app that this client logs in as."""
         return self._parts.settings.app_id
 
     @property
     def status(self) -> Status:
+        """The state of the connection at this moment. Any thread may read it."""
         return self._parts.board.snapshot()
 
     @property
     def stats(self) -> Stats:
+        """The counters at this moment. Any thread may read them."""
         return self._parts.counters.snapshot()
 
     async def schedule(

@@ -61,7 +61,7 @@ class File:
     name: str = ""
 
 
-#: A ``dict`` is a card. A list mixes plain text and mentions.
+#: Anything that a bot can send. A ``dict`` is a card. A list mixes plain text and mentions.
 Content = (
     str
     | Mention

@@ -31,6 +31,7 @@ class BotMessage:
 
     @property
     def id(self) -> str:
+        """The ``message_id`` that the bot was given for it."""
         return self._posted.id
 
     @property
@@ -45,10 +46,12 @@ class BotMessage:
 
     @property
     def reply_to(self) -> str | None:
+        """The id of the message that it answers, or None."""
         return self._posted.reply_to
 
     @property
     def in_thread(self) -> bool:
+        """Whether it was sent into a topic."""
         return self._posted.in_thread
 
     @property
@@ -58,10 +61,12 @@ class BotMessage:
 
     @property
     def recalled(self) -> bool:
+        """Whether it has been taken back."""
         return self._posted.recalled
 
     @property
     def streaming(self) -> bool:
+        """Whether it is a streaming card that has not finished."""
         return bool(as_object(self.content.get("config")).get("streaming_mode"))
 
     @property
@@ -71,6 +76,7 @@ class BotMessage:
 
     @property
     def buttons(self) -> list[str]:
+        """The labels of a card's buttons, for `Chat.click`."""
         return list(buttons_of(self.content))
 
     @property

@@ -76,7 +76,7 @@ class Chat:
         topic: Said | None = None,
         deliver: bool = True,
     ) -> Delivery:
-        """A list mixes text with mentions: `bot`, another user's `Chat`, or a `Mention`."""
+        """Send a text. A list mixes it with mentions: `bot`, a user's `Chat`, or a `Mention`."""
         pieces = [text] if isinstance(text, str) else text
         words, mentions = self._with_keys([self.bot, " ", *pieces] if mention_bot else pieces)
         posted = self._post("text", {"text": words}, quote, topic)
@@ -114,6 +114,7 @@ class Chat:
         topic: Said | None = None,
         deliver: bool = True,
     ) -> Delivery:
+        """Send `data` as a file called `name`, or with `image` as an image."""
         key = self._world.new_id("img" if image else "file")
         content = {"image_key": key} if image else {"file_key": key, "file_name": name}
         posted = self._post("image" if image else "file", content, quote, topic)
@@ -130,7 +131,7 @@ class Chat:
         topic: Said | None = None,
         deliver: bool = True,
     ) -> Delivery:
-        """`duration` is in seconds."""
+        """Send a voice message that lasts `duration` seconds."""
         key = self._world.new_id("file")
         content = {"file_key": key, "duration": round(duration * 1000)}
         posted = self._post("audio", content, quote, topic)
@@ -169,6 +170,7 @@ class Chat:
 
     @on_trio
     async def react(self, message: BotMessage, emoji: str) -> Delivery:
+        """Add a reaction such as ``"THUMBSUP"`` to one of the bot's messages."""
         body = {
             "message_id": message.id,
             "reaction_type": {"emoji_type": emoji},

@@ -31,6 +31,8 @@ _GONE = (ConnectionClosed, ProtocolError, trio.BrokenResourceError, trio.ClosedR
 
 @dataclass(frozen=True)
 class Ack:
+    """A client's answer to one delivery. Its `code` is 200 for success and 500 for failure."""
+
     code: int
     #: A callback's result, parsed.
     result: Any

@@ -33,6 +33,7 @@ class Request(server.Request):
 
     @property
     def json(self) -> Any:
+        """The body, parsed. None if it is empty."""
         return json.loads(self.body) if self.body else None
 
     @property
