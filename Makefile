@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench apps tools
+.PHONY: demo test lint docs picture bench apps tools
 
 demo: .venv/installed
 	$(BIN)/lark-trio demo
@@ -13,6 +13,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict lark_trio pytest_lark_trio.py
+
+docs: .venv/installed-dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+
+picture: .venv/installed-dev
+	$(BIN)/python docs/chat_picture.py
 
 bench: .venv/installed-dev tools
 	$(BIN)/python -m benchmarks $(ARGS)

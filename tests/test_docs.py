@@ -7,10 +7,12 @@ import os
 import re
 import subprocess
 import sys
+import textwrap
 import zipfile
 
 import docutils.core
 import docutils.nodes
+import docutils.parsers.rst
 import lark_channel.channel.channel
 import pytest
 import trio
@@ -20,6 +22,19 @@ import lark_trio
 import lark_trio.compat
 
 PAGES = [ROOT / "README.rst", *sorted(ROOT.glob("docs/*.rst"))]
+
+
+class ForSphinx(docutils.parsers.rst.Directive):
+    """A directive that a code host does not know, and that the pages can be read without."""
+
+    has_content = True
+
+    def run(self):
+        return []
+
+
+for directive in ("toctree", "automodule", "py:data"):
+    docutils.parsers.rst.directives.register_directive(directive, ForSphinx)
 
 
 def parse(page):
@@ -91,6 +106,17 @@ async def test_bots_filters(platform, bot, chat):
     assert ack.result["toast"]["content"] == "Counted"
 
 
+async def test_bots_help(bot, chat):
+    async with bot("bots-help"):
+        shown = (await answer(chat, "/help")).text
+    assert textwrap.indent(shown, "   ") in (ROOT / "docs/bots.rst").read_text()
+
+
+async def test_bots_types(platform, bot, chat):
+    async with bot("bots-types"):
+        assert (await answer(chat, "hi")).text == "Hello, ou_ann"
+
+
 async def test_bots_conversation(bot, chat):
     async with bot("bots-conversation"):
         await answer(chat, "/order")
@@ -154,6 +180,18 @@ def test_testing(tmp_path):
     asyncio.run(run("testing-asyncio")["check_recovery"]())
     (tmp_path / "bot.py").write_text(EXAMPLES["readme-bot"])
     (tmp_path / "test_bot.py").write_text(EXAMPLES["testing-fixture"])
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
+    assert "1 passed" in done.stdout
+
+
+@pytest.mark.parametrize("name", ["testing-errors", "testing-time"])
+async def test_testing_errors_and_time(platform, name):
+    (test,) = [value for key, value in run(name).items() if key.startswith("test_")]
+    await test(platform)
+
+
+def test_testing_on_asyncio(tmp_path):
+    (tmp_path / "test_bot.py").write_text(EXAMPLES["testing-anyio"])
     done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
     assert "1 passed" in done.stdout
 

@@ -1,0 +1,40 @@
+"""Sphinx's settings. The build needs no network."""
+
+import re
+
+from docutils import nodes
+
+import lark_trio
+
+project = "lark-trio"
+release = lark_trio.__version__
+extensions = ["sphinx.ext.autodoc"]
+html_theme = "furo"
+html_title = f"lark-trio {release}"
+html_show_copyright = False
+highlight_language = "none"
+smartquotes = False  # or a flag such as --json would get a dash
+default_role = "py:obj"
+toc_object_entries_show_parents = "hide"
+python_maximum_signature_line_length = 88
+
+autoclass_content = "both"
+autodoc_member_order = "bysource"
+autodoc_preserve_defaults = True
+autodoc_default_options = {
+    "members": True,
+    "undoc-members": True,  # a dataclass's fields
+    # A class shows what it inherits, except from these.
+    "inherited-members": "Event, BaseException, str, object",
+}
+
+
+def link_pages(app, doctree):
+    """Pages link to each other's ``.rst`` files, so that they can be read on a code host too."""
+    for link in doctree.findall(nodes.reference):
+        if "refuri" in link:
+            link["refuri"] = re.sub(r"^([\w./-]+)\.rst(?=#|$)", r"\1.html", link["refuri"])
+
+
+def setup(app):
+    app.connect("doctree-read", link_pages)
