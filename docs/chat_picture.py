@@ -86,8 +86,8 @@ def draw(lines: list[str]) -> str:
 SVG = """\
 <svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
 <style>
-.{unique_id}-matrix {{ font: {char_height}px Menlo, Consolas, "DejaVu Sans Mono", monospace }}
-.{unique_id}-title {{ font: bold 18px sans-serif }}
+.{unique_id}-matrix {{ font-size: {char_height}px; font-family: Menlo, Consolas, monospace }}
+.{unique_id}-title {{ font-size: 18px; font-family: sans-serif }}
 {styles}
 </style>
 <defs>{lines}</defs>

@@ -28,6 +28,9 @@ autodoc_default_options = {
     "inherited-members": "Event, BaseException, str, object",
 }
 
+NOT_CALLED = {"Api", "Attachment", "SentMessage", "StateMap", "Stream", "WebhookApp"}
+NOT_CALLED |= {"BotMessage", "Chat", "Delivery", "Link"}
+
 
 def link_pages(app, doctree):
     """Pages link to each other's ``.rst`` files, so that they can be read on a code host too."""
@@ -36,5 +39,13 @@ def link_pages(app, doctree):
             link["refuri"] = re.sub(r"^([\w./-]+)\.rst(?=#|$)", r"\1.html", link["refuri"])
 
 
+def hide_constructors(app, what, name, value, options, signature, returns):
+    """Of the classes that only the library makes, the arguments are private."""
+    if what == "class" and (issubclass(value, lark_trio.Event) or value.__name__ in NOT_CALLED):
+        return "", None
+    return None
+
+
 def setup(app):
+    app.connect("autodoc-process-signature", hide_constructors)
     app.connect("doctree-read", link_pages)

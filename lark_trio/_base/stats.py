@@ -29,7 +29,9 @@ class Stats:
 
     #: By ``(event type, outcome)``.
     events: Mapping[tuple[str, str], int]
+    #: The seconds from an event's arrival to its acknowledgement.
     ack_latency: Histogram
+    #: The seconds that each run of a handler took.
     handler_time: Histogram
     #: Accepted events that are not running now.
     queued: int

@@ -16,10 +16,15 @@ from .host import Host
 class State(str, enum.Enum):
     """Equal to its value, so ``status.state == "connected"`` works."""
 
+    #: An attempt to connect is under way.
     CONNECTING = "connecting"
+    #: Events can arrive.
     CONNECTED = "connected"
+    #: It has no link, and pauses before the next attempt.
     WAITING = "waiting"
+    #: It has been told to stop, and is finishing.
     STOPPING = "stopping"
+    #: `Client.serve` has not begun, or has ended.
     STOPPED = "stopped"
 
     def __str__(self) -> str:
@@ -33,7 +38,9 @@ class Status:
     state: State
     #: What ended the last link or attempt. It stays after a recovery.
     last_error: Exception | None = None
+    #: When the platform last answered a ping.
     last_pong: datetime | None = None
+    #: When the last event arrived.
     last_event: datetime | None = None
     #: Set for as long as the API refuses the app's credentials, even if the link is up.
     credentials_error: LoginError | None = None

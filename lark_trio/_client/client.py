@@ -53,7 +53,7 @@ class BaseClient(Registry, HasParts):
         store_app: bool = False,
         token_key: str | None = None,
     ) -> None:
-        """Check the settings, and touch neither the network nor any loop.
+        """Making one checks the settings, and touches neither the network nor any loop.
 
         :param app_secret: The secret, or ``async def provider()``, which is asked again whenever
             the platform refuses its last answer.

@@ -53,7 +53,9 @@ class Platform(AccountControls, TimeControls, WebhookControls):
     domain: str
 
     def __init__(self, *, ssl_context: ssl.SSLContext | None = None) -> None:
+        #: The app that `client` and `attach` log in as.
         self.app_id = f"cli_{secrets.token_hex(8)}"
+        #: That app's secret.
         self.app_secret = secrets.token_hex(16)
         self._ssl_context = ssl_context
         self._world = World()
