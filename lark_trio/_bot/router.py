@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import asynccontextmanager
 from datetime import tzinfo
 from pathlib import PurePath
@@ -25,6 +25,7 @@ from .cron import Cron
 from .event import Event
 from .filter import Condition, Filter
 from .help import asks_for_help, help_text
+from .manifest import declared
 from .message import Message
 from .routes import Function, Handler, Order, Scope, name_of
 from .scheduling import LONGEST_NAME, check_name
@@ -217,6 +218,17 @@ class Registry:
             asynccontextmanager(fn) if inspect.isasyncgenfunction(fn) else hook
         )
         return fn
+
+    def require(
+        self, *scopes: str, user_scopes: Iterable[str] = (), events: Iterable[str] = ()
+    ) -> None:
+        """Tell ``lark-trio manifest`` and ``doctor`` of needs that the handlers do not imply.
+
+        :param scopes: For calls as the bot, such as ``"cardkit:card:write"`` for a stream.
+        :param user_scopes: For calls as a user.
+        :param events: Events and callbacks that no handler names: those of ``"*"`` or of a wait.
+        """
+        self._scope.declared |= declared(scopes, user_scopes, events)
 
     def _route(
         self,
