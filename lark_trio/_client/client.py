@@ -53,7 +53,7 @@ class BaseClient(Registry, HasParts):
         store_app: bool = False,
         token_key: str | None = None,
     ) -> None:
-        """Check the settings, and touch neither the network nor any loop.
+        """Making one checks the settings, and touches neither the network nor any loop.
 
         :param app_secret: The secret, or ``async def provider()``, which is asked again whenever
             the platform refuses its last answer.
@@ -108,14 +108,17 @@ class BaseClient(Registry, HasParts):
 
     @property
     def app_id(self) -> str:
+        """The app that this client logs in as."""
         return self._parts.settings.app_id
 
     @property
     def status(self) -> Status:
+        """The state of the connection at this moment. Any thread may read it."""
         return self._parts.board.snapshot()
 
     @property
     def stats(self) -> Stats:
+        """The counters at this moment. Any thread may read them."""
         return self._parts.counters.snapshot()
 
     async def schedule(
