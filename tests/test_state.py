@@ -66,7 +66,7 @@ async def test_other_events_have_the_state_that_they_name(platform):
     assert await joined.state.get("k") == 1
     for name in ("state", "chat_state"):
         with pytest.raises(ValueError, match="use app_state"):
-            getattr(menu, name)
+            await getattr(menu, name).get("k")
 
 
 @every_inbox

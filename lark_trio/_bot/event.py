@@ -60,17 +60,12 @@ class Event:
     @property
     def state(self) -> StateMap:
         """What the bot remembers of this user in this chat."""
-        chat_id, open_id = self._whose()
-        if not (chat_id and open_id):
-            raise ValueError(f"{self!r} lacks a chat or a user: use app_state, with your own key")
-        return self._state(chat_id, open_id)
+        return self._state(*self._whose())
 
     @property
     def chat_state(self) -> StateMap:
         """What the bot remembers of this chat."""
-        if not (chat_id := self._whose()[0]):
-            raise ValueError(f"{self!r} is in no chat: use app_state, with your own key")
-        return self._state(chat_id)
+        return self._state(self._whose()[0])
 
     @property
     def app_state(self) -> StateMap:

@@ -78,6 +78,11 @@ class StateMap:
         return msgspec.json.decode(await self._host.engine(until_unopposed))
 
     def _name(self, key: str | int) -> str:
+        if not all(self._owner[1:]):
+            raise ValueError(
+                "this event does not name the chat or the user that this state would belong to: "
+                "use app_state, with a key of your own"
+            )
         return "state/" + dump([*self._owner, check_key(key)])
 
 
