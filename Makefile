@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs picture bench apps tools
+.PHONY: demo test oldest lint docs picture bench apps tools
 
 demo: .venv/installed
 	$(BIN)/lark-trio demo
 
 test: .venv/installed-dev tools
 	$(BIN)/pytest -n 3 $(ARGS)
+
+# The tests on the lowest version that pyproject.toml allows of Python and of each dependency.
+oldest: tools
+	python3.10 -m venv --clear build/oldest
+	sed '/^dev = /,$$d' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>=/==/' \
+	  > build/oldest/pins.txt
+	build/oldest/bin/pip install --quiet --constraint build/oldest/pins.txt --editable '.[dev]'
+	build/oldest/bin/pytest -n 3 $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

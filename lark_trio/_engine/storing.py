@@ -87,6 +87,8 @@ class Storing:
                 await self.exchange(jobs)
             except InboxError:  # the inbox has logged it
                 await self._sit_out_failure()
+            if len(jobs) >= BURST and not self.unstored:  # none came meanwhile, so it is over
+                self.lines.let_go(self)
 
     async def exchange(self, jobs: list[Job]) -> None:
         """Store these and acknowledge them, and put in line whatever the store has for us."""
