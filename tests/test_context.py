@@ -169,6 +169,12 @@ async def test_a_missing_scope_is_named_and_not_remembered(platform):
         await api.user("ou_a")
 
 
+async def test_a_refused_look_up_of_a_user_names_both_scopes(platform):
+    platform.fail("/users/", code=99991672)
+    with pytest.raises(ApiError, match=r"contact\.base:readonly and contact:user\.base:readonly"):
+        await platform.client().api.user(platform.chat().open_id)
+
+
 @on_both
 async def test_comments(platform):
     client, chat, router = platform.client(), platform.chat(), lark_trio.Router()
