@@ -90,7 +90,12 @@ def sender(*ids: str) -> Filter:
 def chat(*ids: str) -> Filter:
     """The event is in one of these chats."""
     allowed = _names("chat", ids)
-    return Filter(lambda event: getattr(event, "chat_id", event.data.get("chat_id")) in allowed)
+
+    def check(event: Event) -> bool:
+        chat_id = event.chat_id if hasattr(event, "chat_id") else event.data.get("chat_id")
+        return chat_id in allowed
+
+    return Filter(check)
 
 
 def max_age(seconds: float | timedelta) -> Filter:

@@ -322,3 +322,23 @@ def test_a_bad_schedule_is_refused_at_once(cron, zone, said):
 async def test_a_bad_timer_is_refused(platform, options, said):
     with pytest.raises((TypeError, ValueError), match=said):
         await platform.client().schedule(**{"name": "t"} | options)
+
+
+@pytest.mark.parametrize("data", [None, "tea", {"chat_id": "oc_other"}])
+async def test_a_chat_filter_goes_by_the_chat_that_set_the_timer(platform, data):
+    client, chat = platform.client(), platform.chat()
+    here, elsewhere = (lark_trio.Router(filters.chat(id)) for id in (chat.id, "oc_other"))
+    strays, seen = timers(elsewhere), timers(here)
+    client.include(elsewhere)
+    client.include(here)
+
+    @client.on_message()
+    async def later(message):
+        await message.schedule("t", data, after=60)
+
+    async with platform.serve(client, raise_errors=True):
+        await codes(await chat.say("hi"))
+        await client.schedule("t", data, after=60)
+        await platform.advance(60)
+        await settled(client)
+    assert ([timer.chat_id for timer in seen], strays) == ([chat.id], [])

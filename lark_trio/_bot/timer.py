@@ -28,6 +28,11 @@ class Timer(Replyable):
         return as_text(self._envelope.body.get("key"))
 
     @property
+    def chat_id(self) -> str:
+        """The chat of the event that set it. Empty if there was none."""
+        return self._envelope.chat_id
+
+    @property
     def data(self) -> Any:
         """What it was scheduled with. An empty dict if that was nothing."""
         return self._envelope.body.get("data")
