@@ -23,10 +23,13 @@ _EXTENSIONS = {"audio": ".ogg", "video": ".mp4"}
 class Attachment:
     """An image, file, audio or video in a received message."""
 
+    #: ``"image"``, ``"file"``, ``"audio"`` or ``"video"``.
     kind: str
+    #: The platform's key for its content.
     key: str
     #: As the sender gave it, so not safe as a path: `save` takes care of that.
     name: str
+    #: The message that holds it.
     message_id: str
     _caller: Caller = field(repr=False, compare=False)
 

@@ -87,8 +87,11 @@ class Caller:
 class SentMessage:
     """A message of the bot's. Long text goes as several: `message_id` is the first of `parts`."""
 
+    #: Its id. Empty if the platform took it for a repeat, and gave none.
     message_id: str
+    #: The chat that it went to.
     chat_id: str
+    #: The ids of all the messages that it went as, in order.
     parts: tuple[str, ...]
     _caller: Caller = field(repr=False, compare=False)
 

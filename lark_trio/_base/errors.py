@@ -12,6 +12,7 @@ class LarkError(Exception):
 
     def __init__(self, message: str, *, code: int | None = None) -> None:
         super().__init__(message)
+        #: The platform's code, or None if it gave none.
         self.code = code
 
 

@@ -118,7 +118,9 @@ class Timing:
 class Assertion:
     """A client assertion, and the URL of a relay that should get the request, if any."""
 
+    #: The assertion itself.
     token: str = field(repr=False)
+    #: The relay's URL, or None to ask the platform directly.
     relay: str | None = None
 
 

@@ -16,6 +16,7 @@ MAX_ENDPOINTS = 256
 class Histogram:
     """How long something took, each time that it was done."""
 
+    #: How many times it was done.
     count: int
     #: All the seconds added up.
     total: float
@@ -35,7 +36,9 @@ class Stats:
     handler_time: Histogram
     #: Accepted events that are not running now.
     queued: int
+    #: Handlers that are running now, those that wait for a user included.
     running: int
+    #: How many links there have been after the first.
     reconnects: int
     #: By ``(endpoint, outcome)``, each once however often it was tried.
     api_calls: Mapping[tuple[str, str], int] = field(default_factory=dict)

@@ -35,6 +35,7 @@ class State(str, enum.Enum):
 class Status:
     """How a client's connection stood at one moment."""
 
+    #: Where the client is between its start and its stop.
     state: State
     #: What ended the last link or attempt. It stays after a recovery.
     last_error: Exception | None = None

@@ -23,8 +23,10 @@ _REPLIES = _COMMENTS + "/{comment_id}/replies"
 class Comment(Event):
     """A comment in a document, or a reply under one."""
 
-    #: What it says, less a leading mention of the bot, and the passage that it is about.
-    text = quote = ""
+    #: What it says, less a leading mention of the bot.
+    text = ""
+    #: The passage of the document that it is about.
+    quote = ""
     #: Once loaded: the comment with its replies, and the token and type of the file that has it.
     _thread: Object | None = None
     _file = ("", "")

@@ -20,9 +20,13 @@ _ID_TYPES = {"ou_": "open_id", "on_": "union_id"}
 class ChatInfo:
     """A group or a direct chat. A direct one has no name, description or owner."""
 
+    #: The chat's id.
     chat_id: str
+    #: The group's name.
     name: str
+    #: The group's description.
     description: str
+    #: Whether it is a one-to-one chat.
     is_direct: bool
     #: An open id. Empty if a bot owns the group.
     owner_id: str

@@ -26,6 +26,7 @@ class Event:
     _timers_set = 0
 
     def __init__(self, envelope: Envelope, context: Context) -> None:
+        #: The event's type, such as ``"im.message.receive_v1"``.
         self.type = envelope.type
         #: The platform's event id. A redelivery keeps it.
         self.id = envelope.id

@@ -11,14 +11,19 @@ from .._base.json import as_object, as_text
 class User:
     """`user_id` is empty unless the app has the scope for it."""
 
+    #: The user's id for this app, which starts with ``ou_``.
     open_id: str
+    #: The id that all apps of one developer share, which starts with ``on_``.
     union_id: str = ""
+    #: The user's id within their tenant.
     user_id: str = ""
-    #: Events carry ids only. `Api.user` gives all of these, and `Api.members` the name.
+    #: The user's name. Events carry ids only: `Api.user` and `Api.members` give it.
     name: str = field(default="", compare=False)
+    #: The user's email address. Empty unless the app has the scope for it.
     email: str = field(default="", compare=False, repr=False)
+    #: The URL of the user's picture.
     avatar_url: str = field(default="", compare=False, repr=False)
-    #: Only `Api.finish_authorization` gives it.
+    #: The user's tenant. Only `Api.finish_authorization` gives it.
     tenant_key: str = field(default="", compare=False, repr=False)
 
 

@@ -26,8 +26,10 @@ def _check(source: object, duration: object) -> None:
 class Audio:
     """A voice message to upload and send: Opus bytes, or a path. `duration` is in seconds."""
 
+    #: The Opus bytes, or the path of a file that holds them.
     source: bytes | str | os.PathLike[str] = field(repr=False)
     _: KW_ONLY
+    #: Its length in seconds. Without it, the chat shows none.
     duration: float | None = None
 
     def __post_init__(self) -> None:
@@ -38,8 +40,10 @@ class Audio:
 class Video:
     """A video to upload and send: MP4 bytes, or a path. `duration` is in seconds."""
 
+    #: The MP4 bytes, or the path of a file that holds them.
     source: bytes | str | os.PathLike[str] = field(repr=False)
     _: KW_ONLY
+    #: Its length in seconds. Without it, the chat shows none.
     duration: float | None = None
     #: The picture that is shown until it plays: an `Image`, its bytes, or a path.
     cover: Image | bytes | str | os.PathLike[str] | None = field(default=None, repr=False)

@@ -30,7 +30,9 @@ _SLOT = "\ufffc"  # stands for a mention while text is split
 class Mention:
     """A user who is mentioned. Sending ``Mention("all")`` pings everyone."""
 
+    #: The user's open id, or ``"all"`` for everyone.
     open_id: str
+    #: The user's name, if it is known.
     name: str = ""
 
     def __post_init__(self) -> None:
@@ -42,7 +44,9 @@ class Mention:
 class Markdown:
     """Text to render as Markdown. Only `mentions` ping: a tag in `text` does not."""
 
+    #: The Markdown.
     text: str
+    #: The users to ping.
     mentions: Sequence[Mention] = ()
 
 
@@ -50,6 +54,7 @@ class Markdown:
 class Image:
     """An image to upload and send: its bytes, or a path."""
 
+    #: The image's bytes, or its path.
     source: bytes | str | os.PathLike[str] = field(repr=False)
 
 
@@ -57,7 +62,9 @@ class Image:
 class File:
     """A file to upload and send: its bytes and a name, or a path."""
 
+    #: The file's bytes, or its path.
     source: bytes | str | os.PathLike[str] = field(repr=False)
+    #: The name that the chat shows. Bytes need one, and a path has its own by default.
     name: str = ""
 
 

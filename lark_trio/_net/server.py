@@ -15,10 +15,15 @@ from .dial import close
 
 @dataclass(frozen=True)
 class Request:
+    #: Such as ``"GET"``.
     method: str
+    #: The whole path, without the query.
     path: str
+    #: The query, by name. A repeated name has its last value.
     query: dict[str, str]
+    #: The headers, by lower-case name.
     headers: dict[str, str] = field(repr=False)
+    #: The body as it arrived.
     body: bytes = field(repr=False)
 
 

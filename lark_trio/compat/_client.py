@@ -87,8 +87,9 @@ class Client(HasParts):
         self._log_level = log_level
         self._event_handler = event_handler
         self._auto_reconnect = auto_reconnect
-        #: Called on the client's loop when retrying begins, and when it has succeeded.
+        #: Called on the client's loop when retrying begins.
         self.on_reconnecting: Callable[[], object] = lambda: None
+        #: Called on the client's loop when retrying has succeeded.
         self.on_reconnected: Callable[[], object] = lambda: None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._live: _Conn | None = None

@@ -37,8 +37,11 @@ class Chat:
     bot = Mention(BOT_OPEN_ID, BOT_NAME)
 
     def __init__(self, room: Room, user: str) -> None:
+        #: The chat's id.
         self.id = room.id
+        #: The user's name.
         self.name = user
+        #: The user's open id, such as ``ou_ann`` for Ann.
         self.open_id = "ou_" + re.sub(r"[^\w.@-]", "_", user.lower())
         self._room = room
         self._state = room.state

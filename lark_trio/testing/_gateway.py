@@ -33,11 +33,13 @@ _GONE = (ConnectionClosed, ProtocolError, trio.BrokenResourceError, trio.ClosedR
 class Ack:
     """A client's answer to one delivery. Its `code` is 200 for success and 500 for failure."""
 
+    #: 200 or 500. For a webhook it is the HTTP status, or 0 if no answer came.
     code: int
     #: A callback's result, parsed.
     result: Any
     #: From the last fragment to this ack.
     seconds: float
+    #: The headers of the ack's frame, or of a webhook's answer.
     headers: dict[str, str]
     #: The frame as the client sent it, or the body of a webhook's answer.
     frame: bytes = field(repr=False)
@@ -80,14 +82,17 @@ class Link:
     _ws: WebSocketConnection
 
     def __init__(self, gateway: Gateway, wire: _Wire, app_id: str, headers: dict[str, str]) -> None:
+        #: The app that it logged in as.
         self.app_id = app_id
         #: The handshake's headers, by lower-case name.
         self.headers = headers
+        #: Whether it is still up.
         self.open = True
         #: Once closed: the client's close code, or 1006 if it sent none.
         self.close_code: int | None = None
-        #: The platform pings and the acks that came, as frames.
+        #: The platform pings that came, as frames.
         self.pings: deque[bytes] = deque(maxlen=KEPT)
+        #: The acks that came, oldest first.
         self.acks: deque[Ack] = deque(maxlen=KEPT)
         self._gateway = gateway
         self._world = gateway.world
@@ -170,7 +175,9 @@ class Delivery:
     """One sending of an event."""
 
     def __init__(self, gateway: Gateway, app_id: str, payload: bytes, kind: str) -> None:
+        #: The event as it was sent.
         self.payload = payload
+        #: The event's id.
         self.event_id = ""
         #: The chat message's id, if the event is a user's message.
         self.message_id = ""

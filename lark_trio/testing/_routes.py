@@ -27,8 +27,9 @@ class Request(server.Request):
 
     #: The values of the route's placeholders.
     ids: dict[str, str]
-    #: The tenant that its token is for, and the user's open id if it is a user's token.
+    #: The tenant that its token is for.
     tenant: str = ""
+    #: The user's open id if it carries a user's token, and else empty.
     user: str = ""
 
     @property
@@ -51,8 +52,11 @@ class Request(server.Request):
 class Response:
     """An answer that is sent as it is. A dict is the whole JSON body, not just its ``data``."""
 
+    #: A dict to send as JSON, text or bytes.
     body: dict[str, Any] | str | bytes = field(default=b"", repr=False)
+    #: The HTTP status.
     status: int = 200
+    #: Headers to add to the answer.
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
