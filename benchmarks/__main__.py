@@ -35,7 +35,7 @@ PLAN = {
     "tls": (scenarios.cost, True, [*OURS, *PEERS, "floor", "batched_floor"], 3),
     "waiting": (scenarios.waiting, True, ["trio", "aio"], 5),
     "sqlite": (scenarios.sqlite, True, ["trio"], 5),
-    "replicas": (replicas.replicas, False, ["trio", "by_user", "by_key", "released"], 3),
+    "replicas": (replicas.replicas, False, ["trio", "by_user", "by_key", "released"], 5),
     "large": (scenarios.large, True, ["trio", "node"], 3),
     "many": (scenarios.many, True, ["trio"], 2),
     "deaf": (scenarios.deaf, True, ["trio", *PEERS], 3),

@@ -117,3 +117,18 @@ async def test_raise_errors_covers_one_client_and_leaves_the_tests_own_errors(pl
 
     with pytest.raises(ValueError, match="own"):
         await test()
+
+
+async def test_a_timeout_does_not_blame_an_earlier_block(platform):
+    client = platform.client()
+
+    @client.on("t")
+    async def fail(event):
+        raise KeyError
+
+    async with platform.serve(client):
+        await (await platform.push("t")).ack()
+    async with platform.serve(client):
+        with pytest.raises(TimeoutError) as caught:
+            await platform.chat().next_message(timeout=0.01)
+    assert "KeyError" not in str(caught.value)

@@ -344,6 +344,26 @@ async def test_a_stop_still_lets_answers_through(platform, redis_server, stoppin
         assert (await click(platform, b, chats[1], asked[1], "Yes")).result == cards.toast("seen")
 
 
+async def test_a_stopping_replica_refuses_a_click_that_no_wait_takes(platform, redis_server):
+    release = trio.Event()
+
+    def register(client):
+        @client.on_message()
+        async def busy(message):
+            await message.reply(CARD)
+            await release.wait()
+
+    clients = bots(platform, redis_server, register, grace_period=20, ack_deadline=0.3)
+    async with serving(platform, *clients) as (a, _):
+        chat = platform.chat()
+        await say(platform, a, chat, "go")
+        card = await chat.next_message()
+        clients[0].stop()
+        await clients[0].wait_for("stopping")
+        assert (await click(platform, a, chat, card, "Yes")).code == 500
+        release.set()
+
+
 async def test_a_click_is_handled_when_its_waiter_is_cut_off(platform, redis_server, nursery):
     network = await Network(redis_server).start(nursery)
     waiter, other = (make(platform, url, grace_period=0) for url in (network.url, redis_server.url))

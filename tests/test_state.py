@@ -113,6 +113,8 @@ async def test_updates_are_atomic(platform, inbox):
         assert (sorted(await clients[0].state.get("list")), empty) == (list(range(60)), [])
         with pytest.raises(ZeroDivisionError):
             await clients[0].state.update("list", lambda items: 1 / 0)
+        with pytest.raises(TypeError, match="return the new value"):
+            await clients[0].state.update("list", lambda items: items.append(1))
         assert len(await clients[0].state.update("list", lambda items: items)) == 60
         for client in clients:
             client.stop()

@@ -62,8 +62,14 @@ class StateMap:
         change = Change(name, None, Special.SAME if ttl is None else _ttl(ttl))
 
         async def apply(old: bytes) -> bytes:
-            new = fn(msgspec.json.decode(old))
-            return encode(await new if inspect.isawaitable(new) else new)
+            new = fn(value := msgspec.json.decode(old))
+            new = await new if inspect.isawaitable(new) else new
+            if new is None and isinstance(value, list | dict):  # as from `items.append(...)`
+                raise TypeError(
+                    f"update's function returned None for a {type(value).__name__}: return the new "
+                    "value, or use delete"
+                )
+            return encode(new)
 
         async def until_unopposed() -> bytes:
             async with self._values.lock(name):  # so only other replicas make it start again

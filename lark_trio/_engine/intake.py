@@ -159,6 +159,7 @@ class Intake:
         """An answer can overtake its wait. It has until its deadline, when it is answered 500."""
         if self.clicks.relay and event.type == CARD_ACTION and self.backlog.fits_awaited(event):
             self._accept(event, ack).instead = self.clicks.while_stopping
+            ack.ok_if_late = False  # so that the user learns that nothing came of it
         elif len(self._at_door) < MAX_AT_DOOR and self.slots.may_ask_for(event):
             self._at_door.append((event, ack))
         else:

@@ -49,6 +49,9 @@ class Failures:
         if alarm := self._alarms.get(client_id):
             alarm.ring(error)
 
+    def forget(self) -> None:
+        self._count, self._latest = 0, None
+
     def timeout(self, message: str) -> TimeoutError:
         """With the latest failure in its words, and as its cause."""
         if self._latest is None:

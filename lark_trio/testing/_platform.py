@@ -137,6 +137,7 @@ class Platform(AccountControls, TimeControls, WebhookControls):
         if isinstance(client, Client) != trio.lowlevel.in_trio_run():
             raise TypeError("serve a lark_trio.Client from Trio, and an aio.Client from asyncio")
         self.attach(client, inbox=inbox)
+        self._world.failures.forget()  # an earlier block's explain nothing in this one
         alarm = Alarm(self._world.host.cancel_scope())
         with self._world.failures.raising(id(client), alarm) if raise_errors else nullcontext():
             async with self._serve_webhook(client) if webhook else running(client):
