@@ -245,6 +245,26 @@ async def test_a_server_that_forgets_its_last_writes_blocks_no_line(
     assert seen == ["first", "second", "first", "third"]
 
 
+@pytest.mark.parametrize("order", ["chat", "user"])
+async def test_reading_a_desk_again_keeps_its_order(platform, redis_server, order):
+    seen, release, client = [], trio.Event(), make(platform, redis_server.url)
+
+    @client.on_message(ordered=order)
+    @client.on_message(lambda message: False, ordered=False)
+    async def note(message):
+        await release.wait()
+        seen.append(int(message.text))
+        if seen[-1] % 10 == 0:  # as when the server has lost writes, or the replica its lease
+            redis_server.command(f"DEL lark-trio:{{{client.app_id}}}:rounds")
+
+    async with platform.serve(client):
+        chat = platform.chat()
+        await codes(*[await chat.say(str(n)) for n in range(100)])
+        release.set()
+        await eventually(lambda: len(seen) >= 100)
+    assert seen == list(range(100))
+
+
 # A full store
 
 

@@ -49,6 +49,11 @@ class Turn:
     jobs: list[Job]
     line: _Line
 
+    @property
+    def is_overtaken(self) -> bool:
+        """Whether an earlier event has joined the line since the turn began."""
+        return bool(self.line.jobs) and self.line.jobs[0].number < self.jobs[0].number
+
 
 class Lines:
     """Only the head of a line competes for a slot, so a long line starves no other.
@@ -125,12 +130,12 @@ class Lines:
         self._changed.unpark_all()
 
     def block_turn(self, turn: Turn) -> None:
-        """Another replica has an earlier event of this line, which waits for `unblock`."""
-        is_overtaken = turn.line.jobs and turn.line.jobs[0].number < turn.jobs[0].number
+        """An earlier event comes first. If another replica has it, the line waits for `unblock`."""
+        is_overtaken = turn.is_overtaken
         for job in turn.jobs:
             self.add(job, job.place)
         self._leave(turn)
-        if is_overtaken:  # that event has come to us meanwhile
+        if is_overtaken:
             self._review(turn.line)
         else:
             self._blocked[turn.line.name] = turn.line

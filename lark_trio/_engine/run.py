@@ -159,7 +159,7 @@ class Engine:
             self._endings.forget(lost)
             self._put_back([job for job in turn.jobs if job not in lost])
             self._lines.end_turn(turn)
-        elif turn.jobs[0].entry.key in news.blocked:
+        elif turn.jobs[0].entry.key in news.blocked or (turn.jobs[0].place and turn.is_overtaken):
             self._lines.block_turn(turn)
         else:
             return True

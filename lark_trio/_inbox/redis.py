@@ -36,6 +36,8 @@ class RedisStore:
         #: The exchanges that were answered, and the last `seq` that they brought from each desk.
         self._round = 0
         self._cursors: dict[str, str] = {}
+        #: The furthest that each cursor has been since its desk became ours.
+        self._furthest: dict[str, str] = {}
 
     @asynccontextmanager
     async def serving(self, app: str) -> AsyncIterator[None]:
@@ -70,6 +72,7 @@ class RedisStore:
                     pins=pins.take_changes(),
                     round=self._round,
                     cursors=self._cursors,
+                    furthest=self._furthest,
                     lease=_milliseconds(self._timing.lease),
                     window=_milliseconds(self._timing.dedupe_window),
                     limits=(limits.queue_events, limits.queue_bytes, limits.concurrency),
@@ -79,6 +82,10 @@ class RedisStore:
                 raise
             if not answer.get("start_over"):
                 self._round, self._cursors = self._round + 1, dict(answer["cursors"])
+                self._furthest = {
+                    desk: max(seq, self._furthest.get(desk, seq), key=int)
+                    for desk, seq in self._cursors.items()
+                }
                 return _news(answer, payloads)
             self._round, self._cursors = 0, {}
             pins.start_over()

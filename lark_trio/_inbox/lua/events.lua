@@ -74,8 +74,8 @@ local function update(key, state, failures, starts, reason, line, asks)
     return
   end
 
-  if asks ~= '' and tonumber(e.seq) > tonumber(request.cursors[e.desk] or 0) then
-    return 'lost'  -- its desk is being read anew, and earlier events may be yet to come
+  if asks ~= '' and tonumber(e.seq) > tonumber(request.furthest[e.desk] or 0) then
+    return 'lost'  -- its desk has been away, and the caller may have let go of earlier events
   elseif asks ~= '' and e.lent ~= '' then  -- no wait has taken it, so it goes to its chat's desk
     local payload = payload_of(e)
     dequeue(e)
