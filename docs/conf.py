@@ -46,6 +46,13 @@ def hide_constructors(app, what, name, value, options, signature, returns):
     return None
 
 
+def mark_chinese(app, page, template, context, doctree):
+    """A browser chooses the forms of Chinese characters by the page's language."""
+    if page.endswith(".zh"):
+        context["language"] = "zh-CN"
+
+
 def setup(app):
+    app.connect("html-page-context", mark_chinese)
     app.connect("autodoc-process-signature", hide_constructors)
     app.connect("doctree-read", link_pages)

@@ -21,7 +21,8 @@ from support import CLICK, ROOT, codes, credentials, spawned
 import lark_trio
 import lark_trio.compat
 
-PAGES = [ROOT / "README.rst", *sorted(ROOT.glob("docs/*.rst"))]
+PAGES = [*sorted(ROOT.glob("README*.rst")), *sorted(ROOT.glob("docs/*.rst"))]
+CHINESE = [page for page in PAGES if page.name.endswith(".zh.rst")]
 
 
 class ForSphinx(docutils.parsers.rst.Directive):
@@ -38,15 +39,30 @@ for directive in ("toctree", "automodule", "py:data"):
 
 
 def parse(page):
-    return docutils.core.publish_doctree(page.read_text(), settings_overrides={"halt_level": 2})
+    text = page.read_text("utf-8")
+    return docutils.core.publish_doctree(text, settings_overrides={"halt_level": 2})
 
 
-EXAMPLES = {
-    (node["names"] or [f"unnamed in {page.name}"])[0]: node.astext()
-    for page in PAGES
-    for node in parse(page).findall(docutils.nodes.literal_block)
-    if "python" in node["classes"]
-}
+def blocks(page):
+    """Each literal block, with its name or None."""
+    found = parse(page).findall(docutils.nodes.literal_block)
+    return [(next(iter(node["names"]), None), node) for node in found]
+
+
+def examples(pages):
+    found = {}
+    for page in pages:
+        for name, node in blocks(page):
+            if "python" in node["classes"]:
+                assert name, f"an example in {page.name} has no :name:"
+                assert name not in found, f"{page.name} hides an earlier example, {name}"
+                found[name] = node.astext()
+    return found
+
+
+#: A translation keeps the names of its examples, so each language has its own table.
+EXAMPLES = examples(page for page in PAGES if page not in CHINESE)
+IN_LANGUAGE = {"en": EXAMPLES, "zh": examples(CHINESE)}
 
 
 def run(name, client=None):
@@ -76,9 +92,12 @@ def test_no_example_is_left_out():
     assert [name for name in EXAMPLES if f'"{name}"' not in source] == []
 
 
-@pytest.mark.parametrize("name", ["readme-bot", "asyncio-bot"])
-async def test_whole_programs(platform, chat, name):
-    async with spawned(sys.executable, "-c", EXAMPLES[name], env=credentials(platform)):
+@pytest.mark.parametrize(
+    ("language", "name"), [("en", "readme-bot"), ("zh", "readme-bot"), ("en", "asyncio-bot")]
+)
+async def test_whole_programs(platform, chat, language, name):
+    program = IN_LANGUAGE[language][name]
+    async with spawned(sys.executable, "-c", program, env=credentials(platform)):
         await platform.connected(timeout=30)
         assert (await answer(chat, "hi")).text == "You said: hi"
 

@@ -63,6 +63,7 @@ def test_the_manual_has_every_public_name_and_no_broken_link(tmp_path):
     wanted = {path for path, value in NAMES.items() if not inspect.ismodule(value)}
     wanted |= {"lark_trio.Client.on_message", "lark_trio.Message.reply", "lark_trio.Event.id"}
     assert wanted - ids["reference.html"] == set()
+    assert [name for name, text in pages.items() if 'lang="zh-CN"' in text] == ["tutorial.zh.html"]
     for name, text in pages.items():
         for link in map(urlsplit, re.findall(r'<a [^>]*href="(.*?)"', text)):
             if not link.scheme:
@@ -73,6 +74,12 @@ def test_the_manual_has_every_public_name_and_no_broken_link(tmp_path):
 def test_the_index_links_to_every_page_for_a_reader_on_a_code_host():
     linked = set(re.findall(r"<([\w.]+\.rst)>`_", (ROOT / "docs/index.rst").read_text()))
     assert {page.name for page in ROOT.glob("docs/*.rst")} - linked == {"index.rst"}
+
+
+def test_the_readme_links_to_every_page():
+    linked = set(re.findall(r"<docs/([\w.]+\.rst)>`_", (ROOT / "README.rst").read_text()))
+    pages = {page.name for page in ROOT.glob("docs/*.rst")}
+    assert pages - linked == {"index.rst", "tutorial.zh.rst"}
 
 
 def test_the_picture_shows_what_the_command_prints_today(tmp_path):
