@@ -267,3 +267,9 @@ async def test_the_manuals_fields(platform):
         action = {"tag": select["tag"], "value": select["behaviors"][0]["value"], "option": "l"}
         ack = await (await platform.push(CLICK, {"action": action})).ack()
     assert ack.result == cards.toast("size: l")
+
+
+async def test_a_test_and_the_terminal_can_read_a_table(platform):
+    chat, table = platform.chat(), cards.table(["Size", "Price"], [["Small", 3], ["Large", None]])
+    await platform.client().api.send(chat.id, cards.card(table, title="Menu"))
+    assert (await chat.next_message()).text == "Menu\nSize | Price\nSmall | 3\nLarge | "

@@ -114,6 +114,8 @@ class BotMessage:
             if node["tag"] in ("markdown", "lark_md"):
                 shown, pings = markup(node.get("content"))
                 return re.sub(r"&#\d+;", lambda m: html.unescape(m[0]), shown), pings
+            if node["tag"] == "table":
+                return _table_text(node), []
             text = node.get("text") or node.get("content")
             return markup(text) if node["tag"] == "md" else (as_text(text), [])
 
@@ -122,5 +124,13 @@ class BotMessage:
         if self.kind == "post":
             post = as_object(next(iter(self.content.values()), None))
             return [[piece(node) for node in walk(line)] for line in as_list(post.get("content"))]
-        texts = ("markdown", "lark_md", "plain_text")
+        texts = ("markdown", "lark_md", "plain_text", "table")
         return [[piece(node)] for node in walk(self.content, unfold) if node["tag"] in texts]
+
+
+def _table_text(table: Object) -> str:
+    columns = [as_object(column) for column in as_list(table.get("columns"))]
+    rows = [[column.get("display_name", "") for column in columns]]
+    for row in map(as_object, as_list(table.get("rows"))):
+        rows.append([row.get(as_text(column.get("name")), "") for column in columns])
+    return "\n".join(" | ".join(map(str, row)) for row in rows)
