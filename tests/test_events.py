@@ -6,6 +6,7 @@ import json
 import logging
 from datetime import datetime, timedelta, timezone
 
+import anyio
 import pytest
 import trio
 from support import (
@@ -15,6 +16,7 @@ from support import (
     codes,
     data_frame,
     envelope,
+    eventually,
     link_only,
     message_body,
     on_both,
@@ -122,6 +124,35 @@ async def test_a_failure_is_answered_500_logged_and_run_again(platform, client, 
     (record,) = [r for r in caplog.records if r.levelno == logging.ERROR]
     assert delivery.event_id in record.getMessage()
     assert record.exc_info[0] is KeyError
+
+
+@pytest.mark.parametrize("acked_first", [False, True])
+@on_both
+async def test_a_redelivery_during_the_error_hooks_runs_after_them(platform, acked_first):
+    client = platform.client(timing=Timing(ack_deadline=1))
+    story, copy_is_in = [], anyio.Event()
+
+    @client.on("a")
+    async def fail_once(event):
+        story.append("run")
+        if len(story) == 1:
+            raise KeyError("boom")
+
+    @client.on_error
+    async def slow(event, error):
+        await copy_is_in.wait()
+        story.append("hook")
+
+    async with platform.serve(client):
+        delivery = await platform.push("a")
+        assert await codes(delivery) == [500]
+        copy = await delivery.redeliver()
+        await eventually(lambda: client.stats.events.get(("a", "duplicate")))
+        if acked_first:
+            await copy.ack()
+        copy_is_in.set()
+        assert await codes(copy) == [200]
+    assert story == ["run", "hook", "run"]
 
 
 @on_both

@@ -92,6 +92,11 @@ class Acks:
             self._acks = self.owed()
         self._acks.append(ack)
 
+    @property
+    def came_again(self) -> bool:
+        """After `refuse`, whether there has been a delivery since."""
+        return bool(self._acks)
+
     def owed(self) -> list[Ack]:
         return [ack for ack in self._acks if ack in self._ledger]
 

@@ -55,8 +55,8 @@ class Endings:
         self._finish([job for job in taken if not job.durable], "handled")  # nothing replays those
         for job in jobs:
             self._counters.count(job.envelope.type, "failed")
-            job.acks.refuse()  # copies that came while the error hooks ran
-        if outcome.verdict is Verdict.OUTAGE:
+        # A copy that came while the error hooks ran is the platform's retry.
+        if outcome.verdict is Verdict.OUTAGE or any(job.acks.came_again for job in jobs):
             return 0
         entries = [job.entry for job in jobs]
         hopeless, is_retried_here = outcome.verdict is Verdict.HOPELESS, jobs[0].is_retried_here
