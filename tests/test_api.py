@@ -106,8 +106,7 @@ async def test_a_spent_quota_is_not_waited_for_and_a_limit_not_for_ever(clock, p
     clock.autojump_threshold = 0.005
     with pytest.raises(ApiError, match="99991400"):
         await api.bot()
-    # It gives up once the next wait, of 1 to 1.1 s, would take it past 120.
-    assert 120 - 1.1 < trio.current_time() < 140
+    assert 119 < trio.current_time() < 140
 
 
 @pytest.mark.parametrize("fault", [{}, {"code": 2200, "status": 503}])

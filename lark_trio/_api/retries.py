@@ -87,6 +87,8 @@ class Retries:
         if remedy is Remedy.BACK_OFF:
             return remedy, 2**used * (1 + random) / 4
         if remedy in (Remedy.WAIT_TOGETHER, Remedy.WAIT_ALONE):
-            wait = answers.stated_wait(headers) + random / 10
-            return (remedy, wait) if wait <= self.patience else (Remedy.GIVE_UP, 0)
+            stated = answers.stated_wait(headers)
+            if stated > self.patience:
+                return Remedy.GIVE_UP, 0
+            return remedy, min(stated + random / 10, self.patience)
         return remedy, 0
