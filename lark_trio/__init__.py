@@ -2,7 +2,7 @@
 
 from . import cards, filters
 from ._api.attachments import Attachment
-from ._api.caller import SentMessage
+from ._api.sending import SentMessage
 from ._api.streams.stream import Stream
 from ._base.errors import (
     ApiError,
@@ -22,17 +22,17 @@ from ._base.stats import Histogram, Stats
 from ._base.status import State, Status
 from ._base.version import __version__
 from ._bot.api import Api
-from ._bot.card_action import CardAction
-from ._bot.comment import Comment
 from ._bot.directory import ChatInfo
-from ._bot.event import Event
-from ._bot.message import Message
-from ._bot.router import Router
-from ._bot.signatures import CallNext
-from ._bot.state import StateMap
-from ._bot.timer import Timer
-from ._bot.typed import Membership, MenuClick, Reaction
-from ._bot.user import User
+from ._bot.events.card_action import CardAction
+from ._bot.events.comment import Comment
+from ._bot.events.event import Event
+from ._bot.events.message import Message
+from ._bot.events.timer import Timer
+from ._bot.events.typed import Membership, MenuClick, Reaction
+from ._bot.events.user import User
+from ._bot.routing.router import Router
+from ._bot.routing.signatures import CallNext
+from ._bot.state.maps import StateMap
 from ._client.asgi import WebhookApp
 from ._client.client import Client
 from ._content.media import Audio, Video

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
 
-from ._bot.card_action import CardAction
-from ._bot.event import Event
-from ._bot.filter import Command, Filter
-from ._bot.message import Message
-from ._bot.typed import MenuClick
+from ._bot.events.card_action import CardAction
+from ._bot.events.event import Event
+from ._bot.events.message import Message
+from ._bot.events.typed import MenuClick
+from ._bot.routing.filter import Command, Filter
 
 __all__ = [
     "Filter",

@@ -3,25 +3,24 @@ import os
 import shutil
 import signal
 import ssl
-from pathlib import Path
 
 import pytest
 import trio.testing
 import trustme
-from support import RedisServer
+from support import ROOT, RedisServer, needs
 
 from lark_trio.testing import Platform
 
-ROOT = Path(__file__).parent.parent
-
 
 @pytest.fixture(autouse=True)
-def isolated(monkeypatch, tmp_path):
+def isolated(monkeypatch, tmp_path, tmp_path_factory):
     """No test sees the developer's credentials, proxy or .env, or could reach the live service."""
     for name in list(os.environ):
         if name.upper().startswith("LARK_") or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("LARK_DOMAIN", "http://127.0.0.1:9")
+    monkeypatch.delenv("STATE_DIRECTORY", raising=False)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.chdir(tmp_path)
 
 
@@ -68,14 +67,6 @@ def client_tls(ca):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     ca.configure_trust(context)
     return context
-
-
-def needs(found, what):
-    if not found:
-        if os.environ.get("CI"):
-            pytest.fail(f"{what} is missing, and CI never skips")
-        pytest.skip(f"{what} is missing: `make tools` gets it where it can")
-    return found
 
 
 @pytest.fixture

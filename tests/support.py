@@ -29,6 +29,14 @@ link_only = pytest.mark.parametrize("source", ["link"], indirect=True)
 durable_inboxes = pytest.mark.parametrize("inbox", ["sqlite", "redis"], indirect=True)
 
 
+def needs(found, what):
+    if not found:
+        if os.environ.get("CI"):
+            pytest.fail(f"{what} is missing, and CI never skips")
+        pytest.skip(f"{what} is missing: `make tools` gets it where it can")
+    return found
+
+
 def on_asyncio(test):
     """Run an async test on asyncio, where pytest-trio would run it on Trio."""
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import trio
 
 from . import files
-from .caller import Caller
 from .downloads import Transfer, streamed
 from .messages import MESSAGE
 from .paths import fill, with_query
+from .transport import Transport
 
 _EXTENSIONS = {"audio": ".ogg", "video": ".mp4"}
 
@@ -31,11 +31,11 @@ class Attachment:
     name: str
     #: The message that holds it.
     message_id: str
-    _caller: Caller = field(repr=False, compare=False)
+    _transport: Transport = field(repr=False, compare=False)
 
     def open(self) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
         """The content in chunks, never held whole. A broken download is resumed."""
-        return streamed(self._caller, self._transfer())
+        return streamed(self._transport, self._transfer())
 
     async def read(self) -> bytes:
         """The whole content, in memory. For a file of any size, use `open` or `save`."""
@@ -44,14 +44,14 @@ class Attachment:
 
     async def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write it to a new file directly in `folder`. A failed download leaves no file."""
-        return await self._caller.run(self._save, folder)
+        return await self._transport.run(self._save, folder)
 
     def _transfer(self) -> Transfer:
         path = fill(
             f"{MESSAGE}/resources/{{key}}", {"message_id": self.message_id, "key": self.key}
         )
         kind = "image" if self.kind == "image" else "file"
-        return Transfer(self._caller.transport, with_query(path, {"type": kind}), immutable=True)
+        return Transfer(self._transport, with_query(path, {"type": kind}), immutable=True)
 
     def _file_name(self, content_type: str) -> str:
         """Only a file is sure to come with a name, and so with an extension."""

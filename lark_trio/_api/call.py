@@ -16,11 +16,11 @@ from .._base.stats import ApiCounters
 from .._base.tasks import open_nursery
 from .._net.http import Response
 from . import answers
+from .auth.tokens import Credential
 from .endpoints import Endpoint
 from .pacing import Gate, Turns
 from .retries import Remedy, Retries
 from .session import Session
-from .tokens import Credential
 
 log = logging.getLogger("lark_trio.api")
 

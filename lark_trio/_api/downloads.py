@@ -10,7 +10,6 @@ import trio
 from .._base.errors import ApiError, NetworkError
 from .._base.host import Host
 from .._net.http import Download
-from .caller import Caller
 from .ranges import Progress
 from .transport import Transport
 
@@ -115,11 +114,11 @@ class _Chunks:
 
 
 @asynccontextmanager
-async def streamed(caller: Caller, transfer: Transfer) -> AsyncIterator[AsyncIterator[bytes]]:
+async def streamed(transport: Transport, transfer: Transfer) -> AsyncIterator[AsyncIterator[bytes]]:
     """From user code: the transfer's chunks."""
-    async with caller.open():
+    async with transport.held():
         try:
-            await caller.host.engine(transfer.start)
-            yield _Chunks(transfer, caller.host)
+            await transport.host.engine(transfer.start)
+            yield _Chunks(transfer, transport.host)
         finally:
-            await caller.host.engine(transfer.aclose)
+            await transport.host.engine(transfer.aclose)

@@ -15,7 +15,7 @@ from .._net.http import Http
 from .._wire import registration
 from .._wire.needs import Needs
 from .._wire.registration import NewApp
-from .login import accounts_of
+from .auth.login import accounts_of
 from .users.oauth import seconds
 
 log = logging.getLogger("lark_trio.api")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 import trio
 
@@ -18,17 +19,20 @@ from .._base.status import Board
 from .._base.tasks import open_nursery
 from .._base.values import Values
 from .._net.http import Download, Response
-from .._net.login import json_headers
 from . import answers
+from .auth.login import Login, LoginRequest
+from .auth.proof import json_headers
+from .auth.store_app import StoreApp
+from .auth.tenants import Identity, Tenants
+from .auth.tokens import Credential, Expiring, Fixed
 from .call import Call
 from .endpoints import Endpoint, endpoint_of
-from .login import Login, LoginRequest
 from .pacing import Line
 from .retries import Retries
 from .session import Session
-from .store_app import StoreApp
-from .tenants import Identity, Tenants
-from .tokens import Credential, Expiring, Fixed
+from .streams.handles import Handles
+
+T = TypeVar("T")
 
 _LOGIN = Endpoint("login", "login")
 
@@ -55,7 +59,8 @@ class Transport:
     ) -> None:
         self.values = values
         self._board = board
-        self._host = host
+        self.host = host
+        self.cards = Handles()
         self._counters = counters
         self._sessions: dict[trio.lowlevel.TrioToken, Session] = {}
         #: The client's own transport. A view goes through it for all that `redirect` replaces.
@@ -65,7 +70,7 @@ class Transport:
     def redirect(self, settings: Settings) -> None:
         """For when the domain or the credentials have changed."""
         self._settings = settings
-        self._login = login = Login(settings, self._host, self._board, self._log_in)
+        self._login = login = Login(settings, self._root.host, self._board, self._log_in)
         self._store_app: StoreApp | None = None
         self._tenants = Tenants(lambda key: Expiring(functools.partial(self._tenant_token, key)))
         if settings.store_app:
@@ -80,6 +85,12 @@ class Transport:
         """A view in the same tenant that carries a user's token, or for None the bot's."""
         view = copy.copy(self)
         view._user, view._user_mark = user, user and object()
+        return view
+
+    def on_trio(self) -> Transport:
+        """A view for code of ours that is on Trio already."""
+        view = copy.copy(self)
+        view.host = Host()
         return view
 
     def in_tenant(self, key: str) -> Transport:
@@ -144,6 +155,36 @@ class Transport:
         if not session.users:
             del self._sessions[trio.lowlevel.current_trio_token()]
             await session.http.aclose()
+
+    async def run(self, fn: Callable[..., Awaitable[T]], *args: object) -> T:
+        """From user code: run Trio code that makes calls."""
+
+        async def in_session() -> T:
+            await self.acquire()
+            try:
+                return await fn(*args)
+            finally:
+                await self.release()
+
+        return await self.host.engine(in_session)
+
+    @asynccontextmanager
+    async def held(self) -> AsyncIterator[None]:
+        """From user code: the calls inside the block share their connections."""
+        async with self.host.held():
+            acquired = False
+
+            async def acquire() -> None:
+                nonlocal acquired
+                await self.acquire()
+                acquired = True  # even if the caller was cancelled meanwhile
+
+            try:
+                await self.host.engine(acquire)
+                yield
+            finally:
+                if acquired:
+                    await self.host.engine(self.release)
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:

@@ -8,24 +8,23 @@ import re
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TypeVar
 
+from .._api.api import BaseApi
+from .._api.auth.store_app import parse_tenant_key
+from .._api.auth.tokens import Credential, Fixed
 from .._api.cache import Cache
-from .._api.caller import Caller
-from .._api.client import BaseApi
 from .._api.messages import random_seed
-from .._api.store_app import parse_tenant_key
-from .._api.tokens import Credential, Fixed
+from .._api.transport import Transport
 from .._api.users import code_flow
 from .._api.users.asking import TIMEOUT, Manner
 from .._api.users.credential import OnBehalf
 from .._api.users.grants import Grants
 from .._api.users.oauth import parse_open_id, parse_scopes
-from .._base.host import Host
 from .._base.json import as_text
 from . import directory, fetching
-from .context import Context, NoSession
 from .directory import ChatInfo
-from .message import Message, from_items
-from .user import User, user_of
+from .events.context import Context, NoSession
+from .events.message import Message, from_items
+from .events.user import User, user_of
 
 T = TypeVar("T")
 
@@ -36,15 +35,15 @@ class Api(BaseApi):
     While the client serves, or inside ``async with client.api:``, calls share connections.
     """
 
-    def __init__(self, caller: Caller, cache: Cache, grants: Grants | None = None) -> None:
-        super().__init__(caller)
+    def __init__(self, transport: Transport, cache: Cache, grants: Grants | None = None) -> None:
+        super().__init__(transport)
         self._cache = cache
-        self._grants: Grants = grants or Grants(caller.transport)
+        self._grants: Grants = grants or Grants(transport)
 
     @property
     def _context(self) -> Context:
         """For the messages that it fetches."""
-        return Context(self._caller.host, self, self._caller, NoSession())
+        return Context(self._transport.host, self, self._transport, NoSession())
 
     def for_tenant(self, key: str) -> Api:
         """For a store app: an `Api` that acts as the bot in one tenant. It makes no request."""
@@ -102,38 +101,37 @@ class Api(BaseApi):
         """
         only = None if open_id is None else parse_open_id(open_id)
         wanted = parse_scopes(scopes)
-        return await self._caller.run(code_flow.begin, self._grants, redirect_uri, wanted, only)
+        return await self._transport.run(code_flow.begin, self._grants, redirect_uri, wanted, only)
 
     async def finish_authorization(self, url: str, ticket: str | None) -> User:
         """Store the grant of a browser that has come back to `url`, and tell whose it is."""
-        found = await self._caller.run(code_flow.finish, self._grants, str(url), ticket)
+        found = await self._transport.run(code_flow.finish, self._grants, str(url), ticket)
         known = {n: as_text(found.get(n)) for n in ("name", "email", "avatar_url", "tenant_key")}
         return dataclasses.replace(user_of(found), **known)
 
     async def forget_user(self, open_id: str) -> None:
         """Delete a user's stored grant, if there is one."""
-        await self._caller.run(self._grants.forget, parse_open_id(open_id))
+        await self._transport.run(self._grants.forget, parse_open_id(open_id))
 
     async def _on_behalf(self, open_id: str, scopes: Iterable[str], manner: Manner | None) -> Api:
         credential = OnBehalf(self._grants, parse_open_id(open_id), parse_scopes(scopes), manner)
-        await self._caller.run(credential.grant)
+        await self._transport.run(credential.grant)
         return self._acting_as(credential)
 
     def _in_tenant(self, key: str) -> Api:
         view = self._transport.in_tenant(key)
-        return Api(self._caller.through(view), self._cache, self._grants.through(view))
+        return Api(view, self._cache, self._grants.through(view))
 
     def _acting_as(self, credential: Credential) -> Api:
-        caller = self._caller.through(self._transport.acting_as(credential))
-        return Api(caller, self._cache, self._grants)
+        return Api(self._transport.acting_as(credential), self._cache, self._grants)
 
     async def _cached(
         self, look_up: Callable[[BaseApi, str], Awaitable[tuple[T, ...]]], id: str
     ) -> tuple[T, ...]:
         if not isinstance(id, str) or not id:
             raise ValueError(f"give an id, such as message.sender.open_id or chat_id, not {id!r}")
-        caller = self._caller
-        on_trio = BaseApi(Caller(caller.transport, Host()))  # the cache runs on Trio under aio too
+        transport = self._transport
+        on_trio = BaseApi(transport.on_trio())  # the cache runs on Trio under aio too
         fetch = functools.partial(look_up, on_trio, id)
         # What can be seen depends on who looks.
-        return await caller.run(self._cache.get, (caller.transport.viewer, look_up, id), fetch)
+        return await transport.run(self._cache.get, (transport.viewer, look_up, id), fetch)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from .._api.client import BaseApi
+from .._api.api import BaseApi
 from .._api.scopes import SCOPE_MISSING, needing
 from .._base.errors import ApiError
 from .._base.json import as_object, as_text
-from .user import User, user_of
+from .events.user import User, user_of
 
 #: The first lets the app make the request, and the second puts the name in the answer.
 _USERS_SCOPE = "contact:contact.base:readonly"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._api.client import BaseApi
+from .._api.api import BaseApi
 from .._api.messages import MESSAGE
 from .._api.scopes import needing
 from .._base.errors import ApiError

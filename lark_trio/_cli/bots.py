@@ -17,7 +17,7 @@ from .._base.env import VARIABLES
 from .._base.errors import ConfigError, LarkError
 from .._base.host import Host
 from .._base.tasks import open_nursery
-from .._bot.router import Registry
+from .._bot.routing.router import Registry
 from .._client.client import BaseClient, Client
 from .._client.parts import being_loaded, parts_of
 

@@ -10,7 +10,7 @@ from .._api.scopes import SCOPE_MISSING
 from .._api.transport import Transport
 from .._base.errors import LarkError
 from .._base.json import Object, as_list, as_object, as_text
-from .._bot.manifest import HEARING, lacking
+from .._bot.routing.manifest import HEARING, lacking
 from .._wire.needs import Needs
 from . import console
 

@@ -7,8 +7,8 @@ import argparse
 import trio
 
 from .. import cards, filters
-from .._bot.event import Event
-from .._bot.message import Message
+from .._bot.events.event import Event
+from .._bot.events.message import Message
 from .._client.client import Client
 from ..testing import BotMessage, Chat, Platform
 

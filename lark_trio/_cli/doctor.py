@@ -15,7 +15,7 @@ from .._base.secret_file import SecretFile
 from .._base.settings import Settings
 from .._base.stats import ApiCounters
 from .._base.status import Board
-from .._bot.manifest import manifest_of
+from .._bot.routing.manifest import manifest_of
 from .._client.client import Client
 from .._client.parts import parts_of
 from .._inbox.keeper import Keeper

@@ -17,7 +17,7 @@ from .._api.registration import Registration
 from .._base.env import VARIABLES, read_env_file
 from .._base.errors import ConfigError, LarkError
 from .._base.settings import FEISHU, LARK, parse_domain
-from .._bot.manifest import manifest_of
+from .._bot.routing.manifest import manifest_of
 from .._client.client import Client
 from .._client.parts import parts_of
 from .._net.dial import Dialer

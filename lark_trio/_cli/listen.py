@@ -11,7 +11,7 @@ import trio
 
 from .._base.settings import Limits, Timing
 from .._base.tasks import open_nursery
-from .._bot.event import Event
+from .._bot.events.event import Event
 from .._client.client import Client
 from .bots import stop_on_signal
 from .terminal import json_line

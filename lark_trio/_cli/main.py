@@ -1,8 +1,7 @@
-"""Arguments, and turning an error into one line and an exit status."""
+"""Running a command, and turning an error into one line and an exit status."""
 
 from __future__ import annotations
 
-import argparse
 import importlib
 import os
 import sys
@@ -10,84 +9,13 @@ import traceback
 
 from .._base.env import read_env_file
 from .._base.errors import ConfigError, LarkError
-from .._base.version import __version__
-from .terminal import DEFAULT_INBOX, printable, set_up_logging
-
-_WITHOUT_ENV_FILE = ("demo", "init")
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("lark-trio", description="Feishu and Lark bots on Trio.")
-    parser.add_argument("--version", action="version", version=f"lark-trio {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    levels = ["debug", "info", "warning", "error"]
-
-    def command(name: str, summary: str, level: str) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=summary, description=summary)
-        sub.add_argument("--log-level", type=str.lower, choices=levels, default=level)
-        sub.add_argument("--json-logs", action="store_true", help="log one JSON object a line")
-        if name not in _WITHOUT_ENV_FILE:
-            sub.add_argument("--env-file", metavar="FILE", help="read this instead of .env")
-        return sub
-
-    command("demo", "watch a bot on the embedded platform; needs no account", "error")
-
-    init = command("init", "write a small project, and create its app by QR code", "warning")
-    init.add_argument("folder", nargs="?", metavar="DIR", help="default: this directory")
-    init.add_argument("--no-app", action="store_true", help="do not offer to create an app")
-    init.add_argument("--domain", help="feishu, lark or a URL; default: LARK_DOMAIN, or feishu")
-
-    chat = command("chat", "talk to your bot in the terminal; needs no account", "warning")
-    chat.add_argument("target", metavar="module:client")
-    chat.add_argument("--group", action="store_true", help="a group: write @bot to mention it")
-
-    command("listen", "print an app's events as JSON lines, and acknowledge them", "info")
-
-    run = command("run", "serve one bot or many until SIGTERM", "info")
-    run.add_argument("targets", nargs="+", metavar="module:client")
-    run.add_argument(
-        "--inbox", metavar="URL", help=f"default: the client's own, or else {DEFAULT_INBOX}"
-    )
-    run.add_argument(
-        "--webhook", metavar="HOST:PORT", help="take events by HTTP, with no long connection"
-    )
-    run.add_argument("--health", metavar="HOST:PORT", help="serve /livez, /readyz and /metrics")
-
-    for serving in (chat, run):
-        serving.add_argument("--reload", action="store_true", help="start again at each save")
-        serving.add_argument(  # what --reload gives its child
-            "--supervised",
-            dest="supervisor",
-            action="store_const",
-            const=os.getppid(),
-            help=argparse.SUPPRESS,
-        )
-
-    inbox = command("inbox", "look at, retry or purge dead events", "warning")
-    inbox.add_argument("action", choices=["list", "show", "retry", "purge"])
-    inbox.add_argument("keys", nargs="*", metavar="KEY", help="as `list` prints them")
-    inbox.add_argument("--all", action="store_true", help="every dead event")
-    inbox.add_argument("--app", metavar="APP_ID", help="only this app's")
-    inbox.add_argument("--inbox", metavar="URL", default=DEFAULT_INBOX, help="default: %(default)s")
-
-    manifest = command("manifest", "list the events, callbacks and scopes a bot needs", "warning")
-    manifest.add_argument("target", metavar="module:client", help="a client or a router")
-    manifest.add_argument("--json", action="store_true", help="print them as JSON")
-
-    doctor = command("doctor", "find out why a bot cannot connect, or what its app lacks", "error")
-    doctor.add_argument("target", nargs="?", metavar="module:client", help="default: LARK_*")
-
-    selfcheck = command("selfcheck", "try what lark-trio assumes, with your own app", "critical")
-    selfcheck.add_argument(
-        "--chat", required=True, metavar="ID", help="a chat id, or your open id or email address"
-    )
-    selfcheck.add_argument("--report", metavar="FILE", help="default: selfcheck-DATE-TIME.txt")
-    return parser
+from .arguments import WITHOUT_ENV_FILE, make_parser
+from .terminal import printable, set_up_logging
 
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    args = _parser().parse_args(argv)
+    args = make_parser().parse_args(argv)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -97,7 +25,7 @@ def main(argv: list[str] | None = None) -> int:
             from .reload import supervise
 
             return supervise(args, argv)  # before .env is read, so that each child reads it anew
-        if args.command not in _WITHOUT_ENV_FILE:
+        if args.command not in WITHOUT_ENV_FILE:
             for name, value in read_env_file(args.env_file).items():
                 os.environ[name] = os.environ.get(name) or value
         if getattr(args, "env_file", None):  # so that .env has no say

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 
-from .._bot.manifest import has_catch_all, manifest_of
+from .._bot.routing.manifest import has_catch_all, manifest_of
 from .._wire.needs import Needs
 from .bots import load_handlers
 

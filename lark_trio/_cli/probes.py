@@ -12,17 +12,17 @@ import trio
 
 from .. import cards
 from .._api import answers, messages
+from .._api.auth.proof import json_headers
 from .._api.streams.answer import View
 from .._api.streams.live_card import LiveCard, insist
 from .._api.users.oauth import OFFLINE
 from .._base.errors import ApiError, LarkError
 from .._base.json import Object, as_text, dump
 from .._base.tasks import open_nursery
-from .._bot.card_action import CardAction
-from .._bot.event import Event
+from .._bot.events.card_action import CardAction
+from .._bot.events.event import Event
 from .._content.writing import Markdown
 from .._net.http import Response
-from .._net.login import json_headers
 from .prompts import ask
 from .trial import Failed, Skipped, Trial, uninterrupted
 

@@ -16,11 +16,11 @@ from .._base.host import Host
 from .._base.settings import AssertionProvider, Limits, SecretProvider, Settings, Timing
 from .._base.stats import Stats
 from .._base.status import Changes, State, Status, wait_for
-from .._bot.handling import Handlers
-from .._bot.router import Registry
-from .._bot.routes import Scope
-from .._bot.scheduling import Scheduler
-from .._bot.state import StateMap
+from .._bot.routing.handling import Handlers
+from .._bot.routing.router import Registry
+from .._bot.routing.routes import Scope
+from .._bot.state.maps import StateMap
+from .._bot.state.scheduling import Scheduler
 from .._wire.timers import Setter
 from .asgi import WebhookApp
 from .parts import HasParts, Parts

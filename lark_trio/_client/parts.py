@@ -11,7 +11,6 @@ from contextvars import ContextVar
 from typing import Any
 
 from .._api.cache import Cache
-from .._api.caller import Caller
 from .._api.transport import Transport
 from .._base.errors import ConfigError
 from .._base.host import Host
@@ -19,8 +18,8 @@ from .._base.settings import Limits, Settings, Timing, parse_credential, parse_d
 from .._base.stats import Counters
 from .._base.status import Board
 from .._bot.api import Api
-from .._bot.checks import check_async
-from .._bot.handling import Handlers
+from .._bot.routing.checks import check_async
+from .._bot.routing.handling import Handlers
 from .._inbox.keeper import Keeper
 from .._inbox.memory import MemoryInbox
 from .._inbox.urls import parse_inbox
@@ -88,9 +87,8 @@ class Parts:
         self.values = Keeper(lambda: self.settings)
         self.board = Board()
         self.transport = Transport(self.settings, host, self.counters.api, self.values, self.board)
-        self.caller = Caller(self.transport, host)
         self.cache = Cache()
-        self.api = Api(self.caller, self.cache)
+        self.api = Api(self.transport, self.cache)
         self.memory = MemoryInbox(settings.limits.dedupe_ids, settings.timing.dedupe_window)
         #: The `serve` that is under way.
         self.serving: Serving | None = None

@@ -130,7 +130,7 @@ class Serving:
                 self._settings,
                 handlers=parts.handlers,
                 api=parts.api,
-                caller=parts.caller,
+                transport=parts.transport,
                 memory=parts.memory,
                 durable=durable,
                 board=parts.board,

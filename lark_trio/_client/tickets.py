@@ -9,7 +9,7 @@ import logging
 
 import trio
 
-from .._api.store_app import StoreApp
+from .._api.auth.store_app import StoreApp
 from .._api.transport import Transport
 from .._base.errors import InboxError
 from .._base.source import Reply, Sink

@@ -15,9 +15,9 @@ from .._base.host import Host
 from .._base.logs import log_failure
 from .._base.stats import Counters
 from .._base.tasks import leaves
-from .._bot.context import Context
-from .._bot.handling import Handlers, Handling, Place
-from .._bot.routes import name_of
+from .._bot.events.context import Context
+from .._bot.routing.handling import Handlers, Handling, Place
+from .._bot.routing.routes import name_of
 from .job import Job, Outcome, Verdict
 from .outage import Outage
 from .slots import Run

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Container, Iterable
 
-from .._bot.routes import Handler
+from .._bot.routing.routes import Handler
 from .job import Job
 
 MAX_MESSAGES = 50

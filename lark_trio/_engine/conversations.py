@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import trio
 
 from .._base.tasks import open_nursery
-from .._bot.context import Context, Question, Wanted
-from .._bot.event import Event
-from .._bot.handling import Handling
+from .._bot.events.context import Context, Question, Wanted
+from .._bot.events.event import Event
+from .._bot.routing.handling import Handling
 from .._wire.envelope import Envelope
 from .attempts import Attempts
 from .backlog import Backlog

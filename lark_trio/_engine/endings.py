@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from .._base.errors import describe
 from .._base.settings import Settings
 from .._base.stats import Counters
-from .._bot.handling import Handlers
+from .._bot.routing.handling import Handlers
 from .._inbox.durable import DurableInbox
 from .._inbox.entry import count_failure
 from .._inbox.memory import MemoryInbox

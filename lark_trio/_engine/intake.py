@@ -17,7 +17,7 @@ from .._base.settings import Settings
 from .._base.source import Reply
 from .._base.stats import Counters
 from .._base.status import Board
-from .._bot.handling import Handlers
+from .._bot.routing.handling import Handlers
 from .._inbox.entry import Entry
 from .._inbox.memory import MemoryInbox
 from .._wire.envelope import CARD_ACTION, MESSAGE, Envelope, parse

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .._bot.handling import Handling, Place
+from .._bot.routing.handling import Handling, Place
 from .._inbox.entry import Entry
 from .._wire.envelope import Envelope
 from .acks import Acks

@@ -13,7 +13,7 @@ from operator import attrgetter
 
 import trio
 
-from .._bot.handling import Place, Priority
+from .._bot.routing.handling import Place, Priority
 from .._wire.envelope import CARD_ACTION
 from .batches import gather
 from .job import Job

@@ -7,14 +7,14 @@ from collections.abc import Iterable
 
 import trio
 
-from .._api.caller import Caller
+from .._api.transport import Transport
 from .._base.settings import Settings
 from .._base.stats import Counters
 from .._base.status import Board
 from .._base.tasks import open_nursery
 from .._bot.api import Api
-from .._bot.context import Context
-from .._bot.handling import Handlers
+from .._bot.events.context import Context
+from .._bot.routing.handling import Handlers
 from .._inbox.durable import DurableInbox
 from .._inbox.memory import MemoryInbox
 from .._wire.envelope import CARD_ACTION
@@ -48,7 +48,7 @@ class Engine:
         *,
         handlers: Handlers,
         api: Api,
-        caller: Caller,
+        transport: Transport,
         memory: MemoryInbox,
         durable: DurableInbox | None,
         board: Board,
@@ -64,9 +64,9 @@ class Engine:
         self._lines = lines = Lines()
         self._waits = waits = Waits(lines, durable)
         self._slots = slots = Slots(limits.concurrency, lines, durable)
-        self._outage = Outage(caller.transport, lines)
+        self._outage = Outage(transport, lines)
         self._attempts = Attempts(
-            handlers, caller.host, timing.handler_timeout, self._outage, counters
+            handlers, transport.host, timing.handler_timeout, self._outage, counters
         )
         self._endings = endings = Endings(settings, memory, durable, backlog, handlers, counters)
         self._storing, self._relay = None, None
@@ -93,7 +93,7 @@ class Engine:
             counters,
         )
         session = Conversations(nursery, backlog, lines, waits, slots, self._attempts, endings)
-        self._context = Context(caller.host, api, caller, session)
+        self._context = Context(transport.host, api, transport, session)
         #: The `Sink` for sources.
         self.receive = self._intake.receive
 

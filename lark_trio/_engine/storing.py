@@ -14,7 +14,7 @@ import trio
 from .._base.errors import InboxError
 from .._base.settings import MIB
 from .._base.stats import Counters
-from .._bot.handling import Handlers
+from .._bot.routing.handling import Handlers
 from .._inbox.durable import FAILURE_PAUSE, DurableInbox
 from .._inbox.entry import GUILTY, Entry
 from .._inbox.store import UNSORTED, Added, Addition, Pending, Room

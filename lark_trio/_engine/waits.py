@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 import trio
 
-from .._bot.context import Wanted
-from .._bot.handling import Place
+from .._bot.events.context import Wanted
+from .._bot.routing.handling import Place
 from .._inbox.durable import DurableInbox
 from .._inbox.peers import wait_pin
 from .._wire.envelope import CARD_ACTION, MESSAGE, Envelope, scoped

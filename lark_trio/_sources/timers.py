@@ -17,8 +17,8 @@ from .._base.errors import InboxError
 from .._base.source import Sink
 from .._base.tasks import open_nursery
 from .._base.values import Change, Values
-from .._bot.cron import Cron
-from .._bot.handling import Handlers
+from .._bot.routing.cron import Cron
+from .._bot.routing.handling import Handlers
 from .._wire.envelope import parse
 from .._wire.timers import Setter, timer_payload
 

@@ -8,10 +8,10 @@ import sys
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from .._bot.context import Context
-from .._bot.event import Event
-from .._bot.handling import Handlers, Handling, Place, Priority
-from .._bot.routes import Plan
+from .._bot.events.context import Context
+from .._bot.events.event import Event
+from .._bot.routing.handling import Handlers, Handling, Place, Priority
+from .._bot.routing.routes import Plan
 from .._wire.envelope import TIMER, Envelope
 from ._exceptions import SDKS
 

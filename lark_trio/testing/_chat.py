@@ -12,8 +12,8 @@ from typing import Any
 import trio
 
 from .._base.json import Object, as_list, as_object, as_text
-from .._bot.comment import COMMENT
-from .._bot.typed import REACTIONS
+from .._bot.events.comment import COMMENT
+from .._bot.events.typed import REACTIONS
 from .._content.writing import Mention
 from .._wire.envelope import CARD_ACTION, MESSAGE
 from ._bot_message import BotMessage

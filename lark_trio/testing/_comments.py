@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._base.json import Object, as_list, as_object, as_text
-from .._bot.comment import MAX_TEXT
+from .._bot.events.comment import MAX_TEXT
 from ._rooms import BOT_OPEN_ID, Document, State, Thread
 from ._rules import Call, Refusal, page, require
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from .._base.errors import describe
 from .._base.host import Scope
-from .._bot.event import Event
+from .._bot.events.event import Event
 
 
 class Alarm:

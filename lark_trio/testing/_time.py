@@ -5,8 +5,8 @@ from __future__ import annotations
 from datetime import timedelta
 from weakref import WeakSet
 
-from .._bot.scheduling import FURTHEST
-from .._bot.storable import check_seconds
+from .._bot.state.scheduling import FURTHEST
+from .._bot.state.storable import check_seconds
 from .._client.client import BaseClient
 from .._client.parts import parts_of
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 
 import trio
 
@@ -14,15 +13,13 @@ from ..._base.json import Object, as_text, dump
 from ..paths import fill
 from ..transport import Transport
 from .answer import View
+from .handles import Handle
 
 log = logging.getLogger("lark_trio.api")
 
 #: Of a call that the platform refuses for a moment.
 TRIES = 20
 PAUSE = 0.2
-MAX_REMEMBERED = 2000
-#: As long as the platform drops a repeated reply. Later, an answer should be seen to arrive.
-REMEMBER_FOR = 3600.0
 
 _STREAM_ENDED = (200850, 300309)
 #: A sequence number that is used, as a retry after a lost answer finds; a click under way; a
@@ -42,36 +39,6 @@ async def insist(call: Callable[[], Awaitable[Object]]) -> Object:
                 raise
         await trio.sleep(PAUSE)
     return await call()
-
-
-@dataclass
-class Handle:
-    """All that it takes to go on in a card."""
-
-    card_id: str
-    message_id: str = ""
-    sequence: int = 0
-    made: float = field(default_factory=time.time)
-
-
-class Handles:
-    """A client's latest cards, by the seed of their streams."""
-
-    def __init__(self) -> None:
-        self._by_seed: dict[str, Handle] = {}
-
-    def keep(self, seed: str, handle: Handle) -> None:
-        self._by_seed[seed] = handle
-        if len(self._by_seed) > MAX_REMEMBERED:
-            del self._by_seed[next(iter(self._by_seed))]
-
-    def mark_recalled(self, seed: str) -> None:
-        """So that a later run does not look for that card, which nobody can see."""
-        self.keep(seed, Handle(card_id=""))
-
-    def take(self, seed: str) -> Handle | None:
-        handle = self._by_seed.pop(seed, None)
-        return handle if handle and time.time() - handle.made < REMEMBER_FOR else None
 
 
 class LiveCard:

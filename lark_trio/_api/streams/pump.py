@@ -19,8 +19,9 @@ from .. import messages
 from ..messages import Destination
 from ..transport import Transport
 from .answer import Answer, Options, View
+from .handles import Handles
 from .inflow import Inflow
-from .live_card import Handles, LiveCard, insist
+from .live_card import LiveCard, insist
 
 log = logging.getLogger("lark_trio.api")
 

@@ -13,8 +13,8 @@ import trio
 
 from ..._base.errors import ApiError, AuthorizationError, InboxError, NetworkError
 from ..._base.json import Object, as_text
-from ..store_app import no_tenant
-from ..tokens import Fixed
+from ..auth.store_app import no_tenant
+from ..auth.tokens import Fixed
 from ..transport import Transport
 from .lease import lease
 from .oauth import Grant, grant_of

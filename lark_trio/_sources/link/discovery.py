@@ -6,14 +6,14 @@ import functools
 
 import trio
 
+from ..._api.auth.proof import fetch_assertion, json_headers
+from ..._api.auth.secret import AppSecret, blames_secret
 from ..._base.errors import LoginError, NetworkError
 from ..._base.host import Host
 from ..._base.json import Object, dump
 from ..._base.settings import Settings
 from ..._net.dial import Dialer
 from ..._net.http import Http
-from ..._net.login import fetch_assertion, json_headers
-from ..._net.secret import AppSecret, blames_secret
 from ..._wire.endpoint import DISCOVERY_PATH, Endpoint, parse_discovery, parse_endpoint
 from .options import LinkOptions
 

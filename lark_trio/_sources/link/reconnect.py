@@ -8,13 +8,13 @@ from collections.abc import Callable
 
 import trio
 
+from ..._api.auth.secret import AppSecret
 from ..._base.errors import GaveUpError, LarkError, NetworkError, TooManyConnectionsError
 from ..._base.host import Host
 from ..._base.settings import Settings
 from ..._base.source import Reply, Sink
 from ..._base.stats import Counters
 from ..._base.status import Board, State
-from ..._net.secret import AppSecret
 from ..._wire.timing import STABLE, Schedule
 from .connection import Connection
 from .discovery import discover

@@ -1,0 +1,233 @@
+"""Most of ``client.api``."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Any, TypeVar
+
+from .._base.json import Object, as_object, as_text, dump
+from .._content.writing import Content
+from . import files, forms, messages, oapi, sending
+from .downloads import Transfer, streamed
+from .forms import Upload
+from .messages import MESSAGE
+from .pages import Pages, Query
+from .paths import fill, with_query
+from .sending import SentMessage
+from .streams.answer import Options
+from .streams.pump import Origin
+from .streams.stream import Stream
+from .transport import Transport
+
+_TAKES_UUID = re.compile(r"/im/v1/messages(/[^/?]+/reply)?(\?.*)?")
+
+Self = TypeVar("Self", bound="BaseApi")
+
+
+class BaseApi:
+    """The calls that take and give plain data. `lark_trio.Api` adds those that give a `Message`."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._entered: list[AbstractAsyncContextManager[None]] = []
+
+    async def __aenter__(self: Self) -> Self:
+        session = self._transport.held()
+        await session.__aenter__()
+        self._entered.append(session)
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self._entered.pop().__aexit__(None, None, None)
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        ids: Mapping[str, str | int] | None = None,
+        params: Mapping[str, object] | None = None,
+        json: object = None,
+        data: Mapping[str, object] | None = None,
+        files: Mapping[str, Upload] | None = None,
+        idempotent: bool | None = None,
+    ) -> dict[str, Any]:
+        """Call any endpoint and return its ``data``.
+
+        `ids` fills the path's ``{placeholders}``, escaped. The body is `json`, or a multipart form
+        of `data` and `files`. A request that may have reached the platform is repeated only if it
+        is `idempotent`: by default a GET, a PUT, or a message with a ``uuid``.
+        """
+        method, path = method.strip().upper(), with_query(fill(path, ids), params)
+        safe = _is_idempotent(method, path, json) if idempotent is None else idempotent
+        if data is None and files is None:
+            return await self._transport.run(
+                functools.partial(self._transport.call, method, path, json, safe=safe)
+            )
+        if json is not None:
+            raise ValueError("a request has one body: pass json=, or data= and files=, not both")
+        if not all(isinstance(part, Mapping | None) for part in (data, files)):
+            raise TypeError("data= and files= are dicts of a form's fields, by name")
+        return await self._transport.run(
+            self._send_form, method, path, data or {}, files or {}, {}, safe
+        )
+
+    async def call(self, request: object, *, idempotent: bool | None = None) -> dict[str, Any]:
+        """Send a request that ``lark-oapi``'s builders made, and return its ``data``.
+
+        If the endpoint answers with a file, that is ``{"file": bytes, "file_name": str}``.
+        """
+        asked = oapi.translate(request, self._transport.token_kind)
+        if asked.answers_with_file:
+            transfer = self._transfer(asked)
+            async with streamed(self._transport, transfer) as chunks:
+                content = b"".join([chunk async for chunk in chunks])
+            return {"file": content, "file_name": oapi.file_name(transfer.headers)}
+        method, path, body, headers = asked.method, asked.path, asked.body, asked.headers
+        safe = _is_idempotent(method, path, body) if idempotent is None else idempotent
+        if asked.files:
+            return await self._transport.run(
+                self._send_form, method, path, body or {}, asked.files, headers, safe
+            )
+        send = functools.partial(self._transport.send, safe=safe)
+        return await self._transport.run(send, method, path, _encoded(body), headers)
+
+    def download(
+        self,
+        path: str | object,
+        *,
+        ids: Mapping[str, str | int] | None = None,
+        params: Mapping[str, object] | None = None,
+    ) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
+        """The chunks of a file, from a path or from a ``lark-oapi`` request.
+
+        A broken download is resumed. The chunks add up to one version of the file, or it raises.
+        """
+        if isinstance(path, str):
+            transfer = Transfer(self._transport, with_query(fill(path, ids), params))
+        elif ids or params:
+            raise TypeError("a lark-oapi request holds its own ids and params: use its builder")
+        else:
+            transfer = self._transfer(oapi.translate(path, self._transport.token_kind))
+        return streamed(self._transport, transfer)
+
+    def paginate(
+        self,
+        method: str,
+        path: str,
+        *,
+        ids: Mapping[str, str | int] | None = None,
+        params: Mapping[str, object] | None = None,
+        json: object = None,
+        items: str = "items",
+    ) -> AsyncIterator[Any]:
+        """Every item of a paged endpoint, a page fetched as it is needed."""
+
+        method, filled = method.strip().upper(), fill(path, ids)
+        exchange = functools.partial(
+            self._transport.exchange, safe=_is_idempotent(method, filled, json)
+        )
+
+        async def fetch(query: Query) -> Object:
+            target = with_query(filled, query.params)
+            return await self._transport.run(exchange, method, target, _encoded(query.json), {})
+
+        return Pages(fetch, Query(params or {}, json), items)
+
+    async def bot(self) -> dict[str, Any]:
+        """The bot's own ``open_id``, ``app_name`` and so on, fetched once."""
+        return dict(self._transport.bot or await self._transport.run(self._transport.identify))
+
+    async def send(
+        self, to: str, content: Content, *, id_type: str | None = None, key: str | None = None
+    ) -> SentMessage:
+        """Send to a chat or a user. The same `key` and content within an hour are sent once."""
+        destination = messages.to_receiver(to, id_type)
+        return await sending.post(
+            self._transport, destination, content, key or messages.random_seed()
+        )
+
+    async def reply(
+        self, message_id: str, content: Content, *, in_thread: bool = False, key: str | None = None
+    ) -> SentMessage:
+        """Reply to a message, in its topic with `in_thread`. `key` is as for `send`."""
+        destination = messages.to_message(message_id, in_thread)
+        return await sending.post(
+            self._transport, destination, content, key or messages.random_seed()
+        )
+
+    def stream(
+        self,
+        to: str,
+        *,
+        id_type: str | None = None,
+        placeholder: str = "",
+        interval: float = Options.interval,
+    ) -> AbstractAsyncContextManager[Stream]:
+        """A Markdown answer that grows as it is written. See `Message.stream`."""
+        destination, origin = messages.to_receiver(to, id_type), Origin(messages.random_seed())
+        return sending.stream(
+            self._transport, destination, origin, Options(placeholder, interval=interval)
+        )
+
+    async def edit(self, message_id: str, content: Content) -> None:
+        """Replace the text of one of the bot's messages, or its card with another."""
+        await sending.edit(self._transport, message_id, content)
+
+    async def recall(self, message_id: str) -> None:
+        """Take a message back."""
+        await sending.recall(self._transport, message_id)
+
+    async def react(self, message_id: str, emoji: str) -> str:
+        """Add a reaction such as ``"THUMBSUP"``, and return its id."""
+        added = await self.request(
+            "POST",
+            f"{MESSAGE}/reactions",
+            ids={"message_id": message_id},
+            json={"reaction_type": {"emoji_type": emoji}},
+        )
+        return as_text(added.get("reaction_id"))
+
+    async def unreact(self, message_id: str, reaction_id: str) -> None:
+        """Remove a reaction, by the id that `react` returned."""
+        ids = {"message_id": message_id, "reaction_id": reaction_id}
+        await self.request("DELETE", f"{MESSAGE}/reactions/{{reaction_id}}", ids=ids)
+
+    async def upload(self, item: files.Media) -> str:
+        """Upload without sending, for a card. Returns the key."""
+        key, _ = await self._transport.run(files.upload, self._transport, item)
+        return key
+
+    async def _send_form(
+        self,
+        method: str,
+        path: str,
+        data: Mapping[str, object],
+        uploads: Mapping[str, Upload],
+        headers: dict[str, str],
+        safe: bool,
+    ) -> Object:
+        body, form_headers = await forms.encode(data, uploads)
+        return await self._transport.send(method, path, body, headers | form_headers, safe=safe)
+
+    def _transfer(self, request: oapi.Translated) -> Transfer:
+        if request.method != "GET":
+            raise ValueError(
+                f"only a GET can be downloaded, and this is a {request.method}: "
+                "send it with lark-oapi"
+            )
+        if "range" in request.headers:
+            raise ValueError("a download fetches the whole file: remove the Range header")
+        return Transfer(self._transport, request.path, request.headers)
+
+
+def _is_idempotent(method: str, path: str, json: object) -> bool:
+    deduplicated = _TAKES_UUID.fullmatch(path) and as_object(json).get("uuid")
+    return method in ("GET", "PUT") or bool(deduplicated)
+
+
+def _encoded(json: object) -> bytes | None:
+    return None if json is None else dump(json).encode()

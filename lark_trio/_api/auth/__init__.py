@@ -1,0 +1,1 @@
+"""How the app proves who it is, and the tokens that it gets for that."""

@@ -1,0 +1,193 @@
+"""A chat message. A field that is missing or of an unexpected type reads as empty."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+from datetime import datetime
+from typing import Any
+
+from ..._api.attachments import Attachment
+from ..._base.errors import ApiError
+from ..._base.json import Object, as_list, as_object, as_text, load_object
+from ..._content import reading
+from ..._content.mentions import ALL_KEY, Piece, Roster, as_command, as_read
+from ..._content.writing import Mention
+from ..._wire.envelope import Envelope, of_fetched
+from .. import fetching
+from .acting import ByUser
+from .context import Context, NoSession
+from .user import User, user_of
+
+# A Chinese keyboard types the full-width slash.
+_COMMAND = re.compile(r"\s*[/／]([\w-]+)(?:\s+(.*))?", re.DOTALL)
+
+
+class Message(ByUser):
+    """A chat message."""
+
+    #: What `filters.pattern` found.
+    match: re.Match[str] | None = None
+    _text: str | None = None
+    _fetches = 0
+
+    def __init__(self, envelope: Envelope, context: Context) -> None:
+        super().__init__(envelope, context)
+        self._topic = envelope.thread_id
+
+    @functools.cached_property
+    def batch(self) -> tuple[Message, ...]:
+        """All the messages of this run, oldest first. Only this one, unless ``batch=`` is set."""
+        return (self,)
+
+    @property
+    def _message(self) -> Object:
+        return as_object(self.data.get("message"))
+
+    @property
+    def message_id(self) -> str:
+        """The message's id, which is not the event's `id`."""
+        return as_text(self._message.get("message_id"))
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether it is in a one-to-one chat with the bot."""
+        return self._message.get("chat_type") == "p2p"
+
+    @property
+    def thread_id(self) -> str | None:
+        """Its topic, or None if it is in none."""
+        return as_text(self._message.get("thread_id")) or None
+
+    @property
+    def parent_id(self) -> str | None:
+        """The message that this one replies to; in a thread, its root."""
+        return as_text(self._message.get("parent_id")) or None
+
+    @property
+    def sent_at(self) -> datetime | None:
+        """When it was sent, in UTC."""
+        return self._envelope.sent_at
+
+    @property
+    def sender(self) -> User:
+        """The user who sent it."""
+        return user_of(as_object(self.data.get("sender")).get("sender_id"))
+
+    @property
+    def from_bot(self) -> bool:
+        """Whether a bot sent it."""
+        return as_object(self.data.get("sender")).get("sender_type") in ("bot", "app")
+
+    @property
+    def kind(self) -> str:
+        """The platform's ``message_type``: ``text``, ``post``, ``image`` and so on."""
+        return as_text(self._message.get("message_type"))
+
+    @property
+    def content(self) -> dict[str, Any]:
+        """The parsed ``content``, or an empty dict if it is not JSON."""
+        return load_object(as_text(self._message.get("content"))) or {}
+
+    def _mentions(self) -> dict[str, Mention]:
+        found = {}
+        for entry in map(as_object, as_list(self._message.get("mentions"))):
+            open_id = as_text(entry.get("id")) or user_of(entry.get("id")).open_id
+            found[as_text(entry.get("key"))] = Mention(open_id, as_text(entry.get("name")))
+        return found
+
+    @property
+    def _bot_id(self) -> str:
+        return as_text((self._context.transport.bot or {}).get("open_id"))
+
+    @property
+    def mentions(self) -> tuple[Mention, ...]:
+        """Who is mentioned by name. ``@all`` is not among them."""
+        return tuple(who for key, who in self._mentions().items() if key != ALL_KEY)
+
+    @property
+    def mentions_bot(self) -> bool:
+        """Whether it mentions this bot by name. ``@all`` does not count."""
+        bot = self._bot_id
+        return bool(bot) and any(who.open_id == bot for who in self.mentions)
+
+    def _pieces(self) -> list[Piece]:
+        return reading.read(self.kind, self.content, Roster(self._mentions()))
+
+    @property
+    def text(self) -> str:
+        """Any content as readable text, less a leading mention of the bot."""
+        if self._text is None:
+            message = self._message
+            content = load_object(as_text(message.get("content"))) or {}
+            text = as_text(content.get("text"))
+            if message.get("message_type") != "text" or "@_" in text:
+                text = as_read(self._pieces(), self._bot_id)
+            self._text = text
+        return self._text
+
+    def _command(self) -> re.Match[str] | None:
+        text = self.text
+        if self._envelope.has_mentions and ("/" in text or "／" in text):
+            text = as_command(self._pieces(), self._bot_id)
+        return _COMMAND.fullmatch(text)
+
+    @property
+    def command(self) -> str | None:
+        """``"stop"`` for the text ``/Stop now``, wherever the bot's mention stands in it."""
+        found = self._command()
+        return found[1].lower() if found else None
+
+    @property
+    def arguments(self) -> str:
+        """What follows the command, less any mention of the bot."""
+        found = self._command()
+        return (found[2] or "").strip() if found else ""
+
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        """Its images, files, audio and video. Nothing is downloaded until you read one."""
+        return tuple(
+            Attachment(kind, key, name, self.message_id, self._context.transport)
+            for kind, key, name in reading.files(self.kind, self.content)
+        )
+
+    async def react(self, emoji: str) -> str:
+        """Add a reaction such as ``"THUMBSUP"``, and return its id."""
+        return await self._context.api.react(self.message_id, emoji)
+
+    async def parent(self) -> Message | None:
+        """The message that this one quotes; in a topic, its root. None if none, or if recalled."""
+        if self.parent_id is None:
+            return None
+        try:
+            item, _ = await fetching.get(self.api, self.parent_id)
+        except ApiError as error:
+            if error.code in fetching.GONE:
+                return None
+            raise
+        item["chat_type"] = self._message.get("chat_type")
+        return (await self._related([item]))[0]
+
+    async def forwarded(self) -> list[Message]:
+        """The messages of a merged forward, in order, with those of a nested one in its place.
+
+        Any other message has none.
+        """
+        if self.kind != "merge_forward":
+            return []
+        _, inside = await fetching.get(self.api, self.message_id)
+        return await self._related(fetching.unfold(self.message_id, inside))
+
+    async def _related(self, items: list[Object]) -> list[Message]:
+        self._fetches += 1
+        return await from_items(items, self._context, f"{self._envelope.key}/{self._fetches}")
+
+
+async def from_items(items: list[Object], context: Context, seed: str) -> list[Message]:
+    """Messages as the API lists them. Replies to them with the same `seed` are not repeated."""
+    if any(item.get("mentions") for item in items):
+        await context.api.bot()
+    context = dataclasses.replace(context, session=NoSession())
+    return [Message(of_fetched(item, seed), context) for item in items]

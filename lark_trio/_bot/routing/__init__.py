@@ -1,0 +1,1 @@
+"""From an event to its handler: routers, filters and middleware."""

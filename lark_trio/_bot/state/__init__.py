@@ -1,0 +1,1 @@
+"""What a bot remembers, and its timers."""
