@@ -6,7 +6,7 @@ import argparse
 import os
 
 from .._base.version import __version__
-from .terminal import DEFAULT_INBOX
+from .operating_arguments import add_inbox_arguments, add_run_arguments
 
 WITHOUT_ENV_FILE = ("demo", "init")
 
@@ -40,14 +40,7 @@ def make_parser() -> argparse.ArgumentParser:
     listen.add_argument("--ack", action="store_true", help="use them up, so that no bot gets them")
 
     run = command("run", "serve one bot or many until SIGTERM", "info")
-    run.add_argument("targets", nargs="+", metavar="module:client")
-    run.add_argument(
-        "--inbox", metavar="URL", help=f"default: the client's own, or else {DEFAULT_INBOX}"
-    )
-    run.add_argument(
-        "--webhook", metavar="HOST:PORT", help="take events by HTTP, with no long connection"
-    )
-    run.add_argument("--health", metavar="HOST:PORT", help="serve /livez, /readyz and /metrics")
+    add_run_arguments(run)
 
     for serving in (chat, run):
         serving.add_argument("--reload", action="store_true", help="start again at each save")
@@ -60,11 +53,7 @@ def make_parser() -> argparse.ArgumentParser:
         )
 
     inbox = command("inbox", "look at, retry or purge dead events", "warning")
-    inbox.add_argument("action", choices=["list", "show", "retry", "purge"])
-    inbox.add_argument("keys", nargs="*", metavar="KEY", help="as `list` prints them")
-    inbox.add_argument("--all", action="store_true", help="every dead event")
-    inbox.add_argument("--app", metavar="APP_ID", help="only this app's")
-    inbox.add_argument("--inbox", metavar="URL", default=DEFAULT_INBOX, help="default: %(default)s")
+    add_inbox_arguments(inbox)
 
     manifest = command("manifest", "list the events, callbacks and scopes a bot needs", "warning")
     manifest.add_argument("target", metavar="module:client", help="a client or a router")
