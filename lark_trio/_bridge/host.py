@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -12,7 +13,7 @@ import trio
 
 from .._base.host import Host, P
 from .cancelling import TaskScope
-from .thread import TrioThread
+from .thread import TrioThread, adopt
 from .waiting import outlast, resolver
 
 T = TypeVar("T")
@@ -56,10 +57,12 @@ class AsyncioHost(Host):
     async def engine(self, fn: Callable[..., Awaitable[T]], *args: Any) -> T:
         done = asyncio.get_running_loop().create_future()
         ring, scope = resolver(done), trio.CancelScope()
+        context = contextvars.copy_context()
         results: list[T] = []
         errors: list[BaseException] = []
 
         async def run() -> None:
+            adopt(context)
             try:
                 with scope:
                     results.append(await fn(*args))

@@ -26,6 +26,15 @@ _Job = Callable[[], Awaitable[None]]
 BATCH_WINDOW = 0.001
 
 
+def adopt(context: contextvars.Context) -> None:
+    """Give the running task the variables of `context`, on top of those that it has.
+
+    sniffio is not misled by them: Trio marks its thread, and the mark outranks any variable.
+    """
+    for variable, value in context.items():
+        variable.set(value)
+
+
 class _Call:
     """A Trio task's call of user code."""
 
@@ -177,6 +186,7 @@ class TrioThread:
 
     async def _run(self, call: _Call) -> None:
         try:
+            adopt(call.waiter.context)  # which is at rest, as its task waits for us
             call.result = await call.fn(*call.args)
         except asyncio.CancelledError as error:
             call.error = error

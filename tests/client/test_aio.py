@@ -7,12 +7,14 @@ import time
 
 import psutil
 import pytest
+import sniffio
 import trio
 import uvloop
 from support import CLICK, codes, credentials, eventually, on_asyncio, recorder, spawned
 
 import lark_trio
 from lark_trio import Timing, aio, cards, filters
+from lark_trio._bridge.host import AsyncioHost
 from lark_trio.testing import Platform
 
 
@@ -68,6 +70,71 @@ def test_a_whole_bot_runs_on_the_callers_loop(run, inbox, tmp_path):
         assert loops == {(asyncio.get_running_loop(), "mine")}
 
     run(main())
+
+
+@pytest.mark.parametrize("marked", [None, "asyncio"])  # anyio.run sets sniffio's variable
+@on_asyncio
+async def test_context_variables_cross_to_trio_and_back(marked):
+    app, user, seen = contextvars.ContextVar("app"), contextvars.ContextVar("user"), {}
+
+    def note(place):
+        seen[place] = app.get(None), user.get(None)
+        return True
+
+    async def fits(message):
+        return note("filter") and sniffio.current_async_library() == "asyncio"
+
+    sniffio.current_async_library_cvar.set(marked)
+    app.set("mine")
+    async with Platform() as platform:
+        client, chat = platform.client(), platform.chat()
+
+        @client.on_message()
+        async def talk(message):
+            note(message.text)
+            user.set("ann")
+            await client.state.update("n", lambda _: note("update"))
+            await message.reply("Well?")
+            if message.text == "first":
+                await message.wait_for_message(fits, timeout=10)
+                await message.reply("Thanks")
+
+        async with client:
+            for text in ("first", "answer", "later"):
+                await chat.say(text)
+                await chat.next_message()
+    outside, inside = ("mine", None), ("mine", "ann")
+    assert seen == {"first": outside, "update": inside, "filter": inside, "later": outside}
+
+
+@on_asyncio
+async def test_each_side_of_the_bridge_works_on_a_copy_and_knows_its_library():
+    home, step, host = contextvars.ContextVar("home"), contextvars.ContextVar("step"), AsyncioHost()
+
+    def here():
+        return sniffio.current_async_library(), home.get(None), step.get()
+
+    async def on_the_loop():
+        found = here()
+        step.set("loop")
+        return found
+
+    async def on_trio():
+        before = here()
+        step.set("trio")
+        return before, await host.call(on_the_loop), here()
+
+    sniffio.current_async_library_cvar.set("asyncio")
+    token = home.set("home")
+    async with host.held(home=True):
+        home.reset(token)
+        step.set("caller")
+        assert await host.engine(on_trio) == (
+            ("trio", None, "caller"),
+            ("asyncio", "home", "trio"),
+            ("trio", None, "trio"),
+        )
+        assert here() == ("asyncio", None, "caller")
 
 
 @on_asyncio
