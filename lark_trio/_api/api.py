@@ -9,6 +9,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
 
 from .._base.json import Object, as_object, as_text, dump
+from .._content.media import Video
 from .._content.writing import Content
 from . import files, forms, messages, oapi, sending
 from .downloads import Transfer, streamed
@@ -82,6 +83,8 @@ class BaseApi:
         """
         asked = oapi.translate(request, self._transport.token_kind)
         if asked.answers_with_file:
+            if idempotent is False:
+                raise ValueError("a download is always resumed: leave idempotent= out")
             transfer = self._transfer(asked)
             async with streamed(self._transport, transfer) as chunks:
                 content = b"".join([chunk async for chunk in chunks])
@@ -146,18 +149,14 @@ class BaseApi:
     ) -> SentMessage:
         """Send to a chat or a user. The same `key` and content within an hour are sent once."""
         destination = messages.to_receiver(to, id_type)
-        return await sending.post(
-            self._transport, destination, content, key or messages.random_seed()
-        )
+        return await sending.post(self._transport, destination, content, messages.seed_of(key))
 
     async def reply(
         self, message_id: str, content: Content, *, in_thread: bool = False, key: str | None = None
     ) -> SentMessage:
         """Reply to a message, in its topic with `in_thread`. `key` is as for `send`."""
         destination = messages.to_message(message_id, in_thread)
-        return await sending.post(
-            self._transport, destination, content, key or messages.random_seed()
-        )
+        return await sending.post(self._transport, destination, content, messages.seed_of(key))
 
     def stream(
         self,
@@ -198,6 +197,12 @@ class BaseApi:
 
     async def upload(self, item: files.Media) -> str:
         """Upload without sending, for a card. Returns the key."""
+        if not isinstance(item, files.Media):
+            raise TypeError(
+                f"upload takes an Image, File, Audio or Video, not {type(item).__name__}"
+            )
+        if isinstance(item, Video) and item.cover is not None:
+            raise ValueError("a cover has a key of its own: upload it apart, as an Image")
         key, _ = await self._transport.run(files.upload, self._transport, item)
         return key
 

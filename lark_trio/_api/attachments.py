@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import trio
 
+from .._base.errors import ApiError
 from . import files
 from .downloads import Transfer, streamed
 from .messages import MESSAGE
 from .paths import fill, with_query
+from .retries import Fault, fault_of
 from .transport import Transport
 
 _EXTENSIONS = {"audio": ".ogg", "video": ".mp4"}
@@ -32,10 +34,14 @@ class Attachment:
     #: The message that holds it.
     message_id: str
     _transport: Transport = field(repr=False, compare=False)
+    #: A file in a merged forward is served under the forward's id, or else under its own message's.
+    _also_under: str = field(default="", repr=False, compare=False)
 
-    def open(self) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[AsyncIterator[bytes]]:
         """The content in chunks, never held whole. A broken download is resumed."""
-        return streamed(self._transport, self._transfer())
+        async with self._download(self._transport) as (_, chunks):
+            yield chunks
 
     async def read(self) -> bytes:
         """The whole content, in memory. For a file of any size, use `open` or `save`."""
@@ -43,13 +49,26 @@ class Attachment:
             return b"".join([chunk async for chunk in chunks])
 
     async def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write it to a new file directly in `folder`. A failed download leaves no file."""
+        """Write it to a new, private file directly in `folder`. A failed download leaves none."""
         return await self._transport.run(self._save, folder)
 
-    def _transfer(self) -> Transfer:
-        path = fill(
-            f"{MESSAGE}/resources/{{key}}", {"message_id": self.message_id, "key": self.key}
-        )
+    @asynccontextmanager
+    async def _download(
+        self, transport: Transport
+    ) -> AsyncIterator[tuple[Transfer, AsyncIterator[bytes]]]:
+        async with AsyncExitStack() as stack:
+            try:
+                transfer = self._transfer(self.message_id)
+                chunks = await stack.enter_async_context(streamed(transport, transfer))
+            except ApiError as error:
+                if not self._also_under or fault_of(error) is not Fault.REFUSED:
+                    raise
+                transfer = self._transfer(self._also_under)
+                chunks = await stack.enter_async_context(streamed(transport, transfer))
+            yield transfer, chunks
+
+    def _transfer(self, message_id: str) -> Transfer:
+        path = fill(f"{MESSAGE}/resources/{{key}}", {"message_id": message_id, "key": self.key})
         kind = "image" if self.kind == "image" else "file"
         return Transfer(self._transport, with_query(path, {"type": kind}), immutable=True)
 
@@ -61,13 +80,11 @@ class Attachment:
         return f"{name}.{subtype}" if subtype.isalpha() and not self.name else name
 
     async def _save(self, folder: str | os.PathLike[str]) -> Path:
-        transfer = self._transfer()
-        try:
-            await transfer.start()
+        async with self._download(self._transport.on_trio()) as (transfer, chunks):
             name = self._file_name(transfer.headers.get("content-type", ""))
             path, file = await trio.to_thread.run_sync(files.create, folder, name)
             try:
-                while chunk := await transfer.chunk():
+                async for chunk in chunks:
                     await trio.to_thread.run_sync(file.write, chunk)
                 await trio.to_thread.run_sync(file.close)
             except BaseException:
@@ -75,5 +92,3 @@ class Attachment:
                     await trio.to_thread.run_sync(files.discard, path, file)
                 raise
             return path
-        finally:
-            await transfer.aclose()

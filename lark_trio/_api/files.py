@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import re
@@ -110,13 +111,18 @@ def safe_name(name: str) -> str:
 
 
 def create(folder: str | os.PathLike[str], name: str) -> tuple[Path, BinaryIO]:
-    """A new file in `folder`. It replaces no file and follows no link: a taken name is numbered."""
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    """A new file in `folder`. It replaces no file and follows no link: a taken name is numbered.
+
+    Only its owner can read it, or enter the folders that are made for it.
+    """
+    for each in [*reversed(Path(folder).parents), Path(folder)]:
+        if not each.is_dir():
+            each.mkdir(0o700, exist_ok=True)
     stem, suffix = os.path.splitext(safe_name(name))
     for number in itertools.count():
         path = Path(folder, f"{stem} ({number}){suffix}" if number else stem + suffix)
         try:
-            return path, path.open("xb")
+            return path, open(path, "xb", opener=functools.partial(os.open, mode=0o600))
         except FileExistsError:
             continue
     raise AssertionError("unreachable")

@@ -10,12 +10,18 @@ from .._base.errors import ApiError
 from .._base.json import Object
 from .._content.writing import Content, render
 from . import files
+from .pacing import Line
 from .paths import fill, with_query
 from .transport import Transport
 
 MESSAGE = "/im/v1/messages/{message_id}"
-#: The message to reply to was recalled or deleted.
+#: The message was recalled or deleted.
 _GONE = (230011, 230110, 231003)
+#: It takes no reply: it or its topic is gone, the bot cannot see it, its type allows none, or it
+#: is about to delete itself.
+_NO_REPLY = (*_GONE, 230019, 230050, 230054, 230111)
+#: It takes a reply, but not in a topic.
+_NO_TOPIC = (230071, 230072)
 _ID_TYPES = {"oc_": "chat_id", "ou_": "open_id", "on_": "union_id"}
 
 
@@ -25,7 +31,7 @@ class Destination:
     fields: Object
     #: Sends with the same line take turns.
     line: str
-    #: Where to send instead, if the message to reply to is gone.
+    #: Where to send instead, if the message takes no reply.
     otherwise: Destination | None = None
 
 
@@ -36,6 +42,8 @@ def to_receiver(to: str, id_type: str | None) -> Destination:
             f"cannot tell who {to!r} is: give a chat id (oc_...), an open id (ou_...), a union id "
             '(on_...) or an email address, or pass id_type="user_id"'
         )
+    if id_type not in (known := (*_ID_TYPES.values(), "user_id", "email")):
+        raise ValueError(f"id_type must be one of {', '.join(known)}, not {id_type!r}")
     path = with_query("/im/v1/messages", {"receive_id_type": id_type})
     return Destination(path, {"receive_id": to}, to)
 
@@ -55,6 +63,12 @@ def or_to_chat(reply: Destination, chat_id: str, topic_root: str = "") -> Destin
 
 def random_seed() -> str:
     return uuid.uuid4().hex
+
+
+def seed_of(key: str | None) -> str:
+    if key == "":
+        raise ValueError("key is empty, so it cannot tell a repeat: give an id, or leave it out")
+    return random_seed() if key is None else key
 
 
 async def post(
@@ -87,9 +101,20 @@ async def _deliver(transport: Transport, destination: Destination, body: Object)
     try:
         return await transport.call("POST", destination.path, destination.fields | body, safe=True)
     except ApiError as error:
-        if error.code not in _GONE or destination.otherwise is None:
+        if (instead := _instead_of(destination, error.code)) is None:
             raise
-    return await _deliver(transport, destination.otherwise, body)
+    return await _deliver(transport, instead, body)
+
+
+def _instead_of(refused: Destination, code: int | None) -> Destination | None:
+    if refused.otherwise and code in _NO_TOPIC and "reply_in_thread" in refused.fields:
+        return replace(refused, fields={})
+    return refused.otherwise if code in _NO_REPLY else None
+
+
+def _changes_to(transport: Transport, message_id: str) -> Line:
+    """They take turns, so that the retry of one cannot undo the next."""
+    return transport.chat_lock(f"changes to {message_id}")
 
 
 async def edit(transport: Transport, message_id: str, content: Content) -> None:
@@ -97,12 +122,23 @@ async def edit(transport: Transport, message_id: str, content: Content) -> None:
     if more:
         raise ValueError("an edit must fit one message: shorten it, or send a new message")
     path = fill(MESSAGE, {"message_id": message_id})
-    if part.kind == "interactive":
-        await transport.call("PATCH", path, {"content": part.content}, safe=True)
-    else:
-        body = {"msg_type": part.kind, "content": part.content}
-        await transport.call("PUT", path, body, safe=True)
+    async with _changes_to(transport, message_id):
+        if part.kind == "interactive":
+            await transport.call("PATCH", path, {"content": part.content}, safe=True)
+        else:
+            body = {"msg_type": part.kind, "content": part.content}
+            await transport.call("PUT", path, body, safe=True)
 
 
 async def recall(transport: Transport, message_id: str) -> None:
-    await transport.call("DELETE", fill(MESSAGE, {"message_id": message_id}), safe=False)
+    async with _changes_to(transport, message_id):
+        await transport.call("DELETE", fill(MESSAGE, {"message_id": message_id}), safe=False)
+
+
+async def discard(transport: Transport, message_id: str) -> None:
+    """Recall a message unless it is gone already, which makes this safe to repeat."""
+    try:
+        await transport.call("DELETE", fill(MESSAGE, {"message_id": message_id}), safe=True)
+    except ApiError as error:
+        if error.code not in _GONE:
+            raise

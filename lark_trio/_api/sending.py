@@ -56,12 +56,20 @@ class SentMessage:
     #: The ids of all the messages that it went as, in order.
     parts: tuple[str, ...]
     _transport: Transport = field(repr=False, compare=False)
+    _discarded: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
 
     async def edit(self, content: Content) -> None:
-        """Replace the text, or the card. Of several `parts`, it changes only the first."""
+        """Replace the text, or the card. Of several `parts`, the later ones are recalled."""
         await edit(self._transport, self.message_id, content)
+        await self._discard_later_parts()
 
     async def recall(self) -> None:
         """Take back all of its `parts`."""
-        for part in self.parts:
-            await recall(self._transport, part)
+        await self._discard_later_parts()
+        await recall(self._transport, self.message_id)
+
+    async def _discard_later_parts(self) -> None:
+        for part in self.parts[1:]:
+            if part not in self._discarded:
+                await self._transport.run(messages.discard, self._transport, part)
+                self._discarded.add(part)

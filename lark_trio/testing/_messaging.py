@@ -53,6 +53,11 @@ def _form(call: Call) -> dict[str, bytes]:
     return {name: data for name, _, data in parse_form(call.request)}
 
 
+def _files_in(posted: Posted) -> dict[str, tuple[str, bytes]]:
+    """Its own and, of a merged forward, those of all that it holds."""
+    return posted.files | {k: file for held in posted.holds for k, file in _files_in(held).items()}
+
+
 class _Upload(NamedTuple):
     #: The ``msg_type`` that may hold it.
     kind: str
@@ -151,9 +156,9 @@ class Messaging:
         key, image = call.ids[1], call.request.query.get("type") == "image"
         require(call.request.query.get("type") in ("image", "file"), 234001, "type is unknown")
         posted = self._find(call)
-        is_closed = posted.kind in ("interactive", "merge_forward") or posted.upper_id
-        require(not is_closed, 234043, "a card's or a merged forward's files cannot be fetched")
-        found = posted.files.get(key)
+        require(posted.kind != "interactive", 234043, "a card's files cannot be fetched")
+        require(not posted.upper_id, 234043, "ask under the id of the outermost forward")
+        found = _files_in(posted).get(key)
         if found is None or image != key.startswith("img"):
             raise Refusal(234003, "the message holds no such resource")
         data, etag = found[1], f'"{key}"'
