@@ -7,52 +7,16 @@ from collections.abc import Collection, Iterable, Mapping
 from .._base.errors import ApiError, AuthorizationError, LoginError, NetworkError, quoted
 from .._base.json import Object, as_list, as_object, as_text, dump, load_object
 from .._net.http import Download, Response
+from .codes import MEANINGS, Verdict, meaning_of
 
-INVALID_TOKEN = frozenset({99991661, 99991663, 99991665, 99991671})
-INVALID_USER_TOKEN = frozenset({99991668, 99991677, 20005})
-#: Rate limits on one chat, user or message, which say nothing of the endpoint's other callers.
-CHAT_LIMITS = frozenset({230020, 11233})
-#: Any HTTP 429 is a rate limit too. These may come with 400, or even 200.
-_RATE_LIMITS = CHAT_LIMITS | {99991400, 11232, 190004, 190005, 190010, 232019}
-_RATE_LIMITS |= {1161604, 1254290, 1310217}
-QUOTA_SPENT = 99991403
-#: HTTP 429s that waiting does not mend: the month's calls, and Mail's daily and storage quotas.
-_QUOTAS = frozenset({QUOTA_SPENT, 1236007, 1236008, 1236009, 1236010, 1236012, 1236013})
-STILL_SENDING = 230049
+INVALID_TOKEN = frozenset(c for c, its in MEANINGS.items() if its.verdict is Verdict.BAD_TOKEN)
+_FINAL = (Verdict.FINAL, Verdict.QUOTA, Verdict.GRANT_ENDED, Verdict.USER_BARRED)
+#: What OAuth's errors may come with, and still be about the grant.
+_OF_THE_GRANT = (Verdict.GRANT_ENDED, Verdict.LATER)
 
-IP_NOT_ALLOWED = 99991401
-#: Refusals of the request itself, which will be the same in a minute: a bad parameter, a missing
-#: scope, a chat or message that is gone or out of reach, content that is refused, a spent quota.
-_FINAL = _QUOTAS | frozenset(
-    {99991672, 99991679, 200750, 200860, 232009}
-    | {
-        230001,
-        230002,
-        230009,
-        230011,
-        230013,
-        230017,
-        230022,
-        230025,
-        230026,
-    }
-    | {230028, 230031, 230034, 230035, 230055, 230071, 230072, 230075, 230099, 230110}
-    | {231001, 231003, 231007, 234003, 234006, 234010, 234011, 234037, 234043}
-)
 
-_ADVICE = {
-    QUOTA_SPENT: "the tenant's monthly API quota is spent, so waiting will not help",
-    IP_NOT_ALLOWED: "add this machine's address to the app's IP allow list",
-    99991672: "grant the permission in the developer console and publish a new version",
-    99991679: "the user has not granted it, so name it in as_user(...)",
-    230002: "add the bot to the chat",
-    230013: "add the user to the app's availability range",
-    230011: "the message was recalled; reply(..., or_send=True) sends to its chat instead",
-    230022: "the platform's content audit found something sensitive in it, so reword it",
-    230028: "the tenant's content audit found private data in it, such as a phone number or an "
-    "email address, so leave that out",
-    230025: "a card or post may be 30 KB at most",
-}
+def verdict_of(error: ApiError) -> Verdict:
+    return meaning_of(error.code, error.msg).verdict
 
 
 def body_of(response: Response, what: str, secrets: Iterable[str]) -> Object:
@@ -76,8 +40,8 @@ def body_of(response: Response, what: str, secrets: Iterable[str]) -> Object:
         sentence += f": it needs one of the scopes {', '.join(scopes)}"
     for field in map(as_object, as_list(detail.get("field_violations"))[:5]):
         sentence += f"; {quoted(field.get('field'))}: {quoted(field.get('description'))}"
-    if code in _ADVICE:
-        sentence += f"; {_ADVICE[code]}"
+    if advice := meaning_of(code, msg).advice:
+        sentence += f"; {advice}"
     if log_id:
         sentence += f" [log id {log_id}]"
     raise ApiError(
@@ -95,18 +59,25 @@ async def is_error(download: Download) -> bool:
 
 
 def excusing(response: Response, expected: Collection[str]) -> Response:
-    """An OAuth error that is `expected`, as a success that holds only its name."""
+    """An OAuth error that is `expected`, as a success that holds only its name.
+
+    The platform has few such names, so its code may show that this one is about something else.
+    """
     body = (load_object(response.body) or {}) if expected else {}
-    if as_text(body.get("error")) not in expected:
+    name, code = as_text(body.get("error")), body.get("code")
+    if name not in expected:
+        return response
+    is_coded = name == "invalid_grant" and type(code) is int
+    if is_coded and meaning_of(code).verdict not in _OF_THE_GRANT:
         return response
     return Response(200, {}, dump({"error": body["error"]}).encode())
 
 
 def is_rate_limit(error: BaseException) -> bool:
     """If so, nothing was done, and any request is safe to repeat."""
-    if not isinstance(error, ApiError) or error.code in _QUOTAS:
+    if not isinstance(error, ApiError) or (verdict := verdict_of(error)) is Verdict.QUOTA:
         return False
-    return error.status == 429 or error.code in _RATE_LIMITS
+    return error.status == 429 or verdict in (Verdict.ENDPOINT_LIMIT, Verdict.OWN_LIMIT)
 
 
 def stated_wait(headers: Mapping[str, str]) -> float:
@@ -130,23 +101,23 @@ def stated_gap(headers: Mapping[str, str]) -> float:
 
 
 def may_pass(error: ApiError) -> bool:
-    """Whether this is a fault of the moment, after which the request may or may not have run."""
-    return error.status >= 500 or error.code == STILL_SENDING
+    """Whether this is a fault of the moment, other than a rate limit."""
+    return error.status >= 500 or verdict_of(error) in (Verdict.PASSING, Verdict.BUSY)
 
 
 def is_final(error: BaseException) -> bool:
     """Whether no retry can mend this. A code that we do not know gets the benefit of the doubt."""
     if isinstance(error, AuthorizationError):  # a retry would pester the user with cards
         return True
-    if not isinstance(error, ApiError) or error.status >= 500:
+    if not isinstance(error, ApiError) or error.status >= 500 or is_rate_limit(error):
         return False
-    return error.code in _FINAL and "cardid is invalid" not in error.msg  # a new card, for a moment
+    return verdict_of(error) in _FINAL
 
 
 def may_be_outage(error: BaseException) -> bool:
     """Whether every call may be failing as this one did."""
     if isinstance(error, ApiError):
-        return error.status >= 500 or error.code in (*INVALID_TOKEN, IP_NOT_ALLOWED)
+        return error.status >= 500 or verdict_of(error) in (Verdict.BAD_TOKEN, Verdict.APP_BARRED)
     return isinstance(error, NetworkError | LoginError)
 
 

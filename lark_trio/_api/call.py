@@ -17,6 +17,7 @@ from .._base.tasks import open_nursery
 from .._net.http import Response
 from . import answers
 from .auth.tokens import Credential
+from .codes import Verdict
 from .endpoints import Endpoint
 from .pacing import Gate, Turns
 from .retries import Remedy, Retries
@@ -125,10 +126,17 @@ class Call:
             self.session.gates.shut(self.endpoint.key, error, wait, gap)
         elif isinstance(error, NetworkError):
             raise NetworkError(f"{self.what} failed: {error}") from None
-        elif remedy is Remedy.GIVE_UP or not (
-            self.credential and self.credential.refused(authorization)
-        ):
+        elif remedy is Remedy.GIVE_UP or not self._drop_token(error, authorization):
             raise error
+
+    def _drop_token(self, error: LarkError, authorization: str) -> bool:
+        """Whether another can be had. A user's goes only if it is the one that was refused."""
+        if self.credential is None or not isinstance(error, ApiError):
+            return False
+        is_users = answers.verdict_of(error) is Verdict.BAD_USER_TOKEN
+        return (is_users or self.credential.kind != "user") and self.credential.refused(
+            authorization
+        )
 
     @contextmanager
     def _limited(self) -> Iterator[None]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from .._base.errors import ApiError, LarkError
 from .._net.http import NotSent
 from . import answers
+from .codes import Verdict
 
 #: The longest that one call waits for rate limits in all.
 RATE_LIMIT_PATIENCE = 120.0
@@ -19,6 +20,8 @@ class Fault(enum.Enum):
     NOT_SENT = enum.auto()
     #: No answer, or one that leaves open whether the request ran.
     UNCERTAIN = enum.auto()
+    #: An answer that the request did not run, and can in a moment.
+    BUSY = enum.auto()
     BAD_TOKEN = enum.auto()
     ENDPOINT_LIMIT = enum.auto()
     CHAT_LIMIT = enum.auto()
@@ -44,6 +47,7 @@ class Rule(NamedTuple):
 RULES = {
     Fault.NOT_SENT: Rule(Remedy.BACK_OFF, 3),
     Fault.UNCERTAIN: Rule(Remedy.BACK_OFF, 3, only_if_safe=True),
+    Fault.BUSY: Rule(Remedy.BACK_OFF, 3),
     Fault.BAD_TOKEN: Rule(Remedy.NEW_TOKEN, 1),
     Fault.ENDPOINT_LIMIT: Rule(Remedy.WAIT_TOGETHER, math.inf),
     Fault.CHAT_LIMIT: Rule(Remedy.WAIT_ALONE, math.inf),
@@ -55,10 +59,13 @@ def fault_of(error: LarkError) -> Fault:
     """For a request's `ApiError` or `NetworkError`."""
     if not isinstance(error, ApiError):
         return Fault.NOT_SENT if isinstance(error, NotSent) else Fault.UNCERTAIN
-    if error.code in answers.INVALID_TOKEN | answers.INVALID_USER_TOKEN:
+    verdict = answers.verdict_of(error)
+    if verdict in (Verdict.BAD_TOKEN, Verdict.BAD_USER_TOKEN):
         return Fault.BAD_TOKEN
     if answers.is_rate_limit(error):
-        return Fault.CHAT_LIMIT if error.code in answers.CHAT_LIMITS else Fault.ENDPOINT_LIMIT
+        return Fault.CHAT_LIMIT if verdict is Verdict.OWN_LIMIT else Fault.ENDPOINT_LIMIT
+    if verdict is Verdict.BUSY and error.status < 500:
+        return Fault.BUSY
     return Fault.UNCERTAIN if answers.may_pass(error) else Fault.REFUSED
 
 

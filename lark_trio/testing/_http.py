@@ -31,6 +31,7 @@ from ._world import KEPT
 
 _TOKEN_PATHS = ("/oauth/v3/token", "/open-apis/authen/v2/oauth/token")
 _DEVICE_PATH = "/oauth/v1/device_authorization"
+_BOTS_ONLY = "user access token not support"
 
 
 @dataclass
@@ -169,7 +170,7 @@ class Service:
 
     def _check_reach(self, call: Call) -> None:
         """A token reaches its own tenant's chats and messages. A user's only reads."""
-        require(not call.user or call.request.method == "GET", 99991668, "needs the bot's token")
+        require(not call.user or call.request.method == "GET", 99991668, _BOTS_ONLY)
         to, within = call.body.get("receive_id"), call.request.query.get("container_id")
         for id in (*call.ids, as_text(to), as_text(within)):
             posted = self._state.messages.get(id)
@@ -182,6 +183,6 @@ class Service:
         return {"open_id": call.user, "name": name, "tenant_key": call.tenant}
 
     def _bot(self, call: Call) -> Reply:
-        require(not call.user, 99991668, "needs the bot's token")
+        require(not call.user, 99991668, _BOTS_ONLY)
         bot = {"open_id": BOT_OPEN_ID, "app_name": BOT_NAME, "avatar_url": "", "activate_status": 2}
         return json_reply({"code": 0, "msg": "ok", "bot": bot})

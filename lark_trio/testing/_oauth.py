@@ -130,6 +130,8 @@ class OAuth:
             if kind == _ASSERTION:
                 token, left = self._logins.current(Bearer(app_id, TENANT))
                 return json_reply({"code": 0, "access_token": token, "expires_in": left})
+            if fields.get("client_assertion") and fields.get("code_verifier"):  # by users' reports
+                raise _Error("invalid_grant", 20049)
             redeem = {
                 _DEVICE: self._by_device,
                 "authorization_code": self._by_code,

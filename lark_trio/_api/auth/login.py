@@ -13,12 +13,14 @@ from urllib.parse import urlencode
 
 import trio
 
-from ..._base.errors import ApiError, LarkError, LoginError
+from ..._base.errors import ApiError, AuthorizationError, LarkError, LoginError
 from ..._base.host import Host
 from ..._base.json import Object, as_text, dump
 from ..._base.settings import FEISHU, LARK, Settings
 from ..._base.status import Board, Changes
 from ..._wire.endpoint import WRONG_DOMAIN, login_refusal
+from ..answers import verdict_of
+from ..codes import Verdict
 from .proof import fetch_assertion
 from .secret import AppSecret
 
@@ -66,6 +68,19 @@ def token_in(answer: Object, name: str, domain: str) -> tuple[str, float]:
     if not value or not isinstance(lifetime, int | float):
         raise ApiError(f"{domain} gave no token: check the domain and proxy")
     return value, lifetime
+
+
+@contextmanager
+def about_the_user() -> Iterator[None]:
+    """A refusal of the user themselves is an `AuthorizationError`."""
+    try:
+        yield
+    except ApiError as error:
+        if verdict_of(error) is not Verdict.USER_BARRED:
+            raise
+        raise AuthorizationError(
+            f"the user may not use the app: {error}", reason="denied"
+        ) from error
 
 
 class Login:
@@ -131,7 +146,7 @@ class Login:
                 LoginRequest(url, fields | proof, hidden, headers, as_form, expected)
             )
 
-        with self._reporting():
+        with self._reporting(), about_the_user():
             return await self.secret.use(attempt)
 
     async def device_authorization(self, scope: str) -> Object:

@@ -13,17 +13,18 @@ import msgspec
 
 from ..._base.errors import ApiError, AuthorizationError
 from ..._base.json import Object
+from ..answers import verdict_of
+from ..codes import Verdict
 from .grants import Grants
 from .oauth import scope_field
 
 TICKET_SECONDS = 900
 _TICKET = "grant/ticket"
-#: A code that is unknown, expired or used, or that belongs to another visit.
-_BAD_CODE = (20003, 20004, 20049, 20065)
 
 
 class _Visit(msgspec.Struct, array_like=True):
     state: str
+    #: Empty with no PKCE.
     verifier: str
     redirect_uri: str
     scopes: frozenset[str]
@@ -41,7 +42,9 @@ async def begin(
     """The URL to send the browser to, and the ticket that `finish` needs."""
     if not isinstance(redirect_uri, str) or not urlsplit(redirect_uri).netloc:
         raise ValueError("redirect_uri is a whole URL, as in the console's security settings")
-    state, verifier = secrets.token_urlsafe(16), secrets.token_urlsafe(48)
+    state = secrets.token_urlsafe(16)
+    # The token endpoint that takes an assertion is reported to refuse any PKCE.
+    verifier = "" if grants.transport.settings.assertion else secrets.token_urlsafe(48)
     visit = _Visit(state, verifier, redirect_uri, scopes, open_id, time.time() + TICKET_SECONDS)
     ticket = _encoded(await grants.sealer.seal(_TICKET, msgspec.json.encode(visit)))
     query = {
@@ -50,9 +53,10 @@ async def begin(
         "redirect_uri": redirect_uri,
         "scope": scope_field(scopes),
         "state": state,
-        "code_challenge": _encoded(hashlib.sha256(verifier.encode()).digest()),
-        "code_challenge_method": "S256",
     }
+    if verifier:
+        query["code_challenge"] = _encoded(hashlib.sha256(verifier.encode()).digest())
+        query["code_challenge_method"] = "S256"
     page = f"{grants.transport.login.accounts}/open-apis/authen/v1/authorize"
     return f"{page}?{urlencode(query, quote_via=quote)}", ticket
 
@@ -78,12 +82,13 @@ async def finish(grants: Grants, url: str, ticket: str | None) -> Object:
         "grant_type": "authorization_code",
         "code": query["code"],
         "redirect_uri": visit.redirect_uri,
-        "code_verifier": visit.verifier,
     }
+    if visit.verifier:
+        fields["code_verifier"] = visit.verifier
     try:
         answer = await grants.transport.login.token(fields)
     except ApiError as error:
-        if error.code in _BAD_CODE:
+        if verdict_of(error) is Verdict.GRANT_ENDED:
             raise expired from error
         raise
     return await grants.accept(answer, visit.scopes, visit.open_id)

@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
@@ -13,8 +14,11 @@ import trio
 
 from ..._base.errors import ApiError, AuthorizationError, InboxError, NetworkError
 from ..._base.json import Object, as_text
+from ..answers import verdict_of
+from ..auth.login import about_the_user
 from ..auth.store_app import no_tenant
 from ..auth.tokens import Fixed
+from ..codes import Verdict
 from ..transport import Transport
 from .lease import lease
 from .oauth import Grant, grant_of
@@ -22,8 +26,8 @@ from .sealing import Sealer
 
 log = logging.getLogger("lark_trio.api")
 
-#: A refresh token that is used, revoked, expired or unknown, or a user who has lost the app.
-_ENDED = frozenset({20008, 20010, 20024, 20026, 20037, 20064, 20066, 20073, 20074})
+#: The app may not refresh. That is no fault of the grant's, which works again once it may.
+_REFRESH_IS_OFF = 20074
 #: The pauses between tries to store tokens that cannot be had again.
 _PAUSES = (0.1, 0.4, 1.5)
 #: How long the mark of an ended grant stays, for a late replica to replace with its tokens.
@@ -31,8 +35,13 @@ _MARK_SECONDS = 86400
 MAX_UNSAVED = 1000
 
 
-#: Refreshes that the store has not taken yet, by name: what was there, and what replaces it.
-_Unsaved = dict[str, tuple[bytes | None, Grant]]
+@dataclass
+class _Shared:
+    """By all of a client's tenants."""
+
+    #: Refreshes that the store has not taken yet, by name: what was there, and what replaces it.
+    unsaved: dict[str, tuple[bytes | None, Grant]] = field(default_factory=dict)
+    has_warned: bool = False
 
 
 class _Stored(NamedTuple):
@@ -56,14 +65,15 @@ async def _insist(write: Callable[..., Awaitable[None]], *args: object) -> None:
 class Grants:
     """Each call reads the store, so that it sees at once what another replica did."""
 
-    def __init__(self, transport: Transport, unsaved: _Unsaved | None = None) -> None:
+    def __init__(self, transport: Transport, shared: _Shared | None = None) -> None:
         self.transport = transport
         self.sealer = Sealer(transport)
-        self._unsaved = {} if unsaved is None else unsaved
+        self._shared = shared or _Shared()
+        self._unsaved = self._shared.unsaved
 
     def through(self, view: Transport) -> Grants:
         """Those of another tenant."""
-        return Grants(view, self._unsaved)
+        return Grants(view, self._shared)
 
     def name(self, purpose: str, open_id: str) -> str:
         """Of a user's value in the store."""
@@ -95,7 +105,13 @@ class Grants:
         grant = (await self._latest(open_id)).grant or Grant()
         if is_stale(grant):
             name = self.name("user", open_id)
-            await self.transport.session.fetch_once(name, lambda: True, refresh)
+            try:
+                await self.transport.session.fetch_once(name, lambda: True, refresh)
+            except ApiError as error:
+                if error.code != _REFRESH_IS_OFF:
+                    raise
+                self._warn_of_short_grants()
+                return Grant()
             grant = (await self._latest(open_id)).grant or Grant()
         return grant
 
@@ -103,7 +119,8 @@ class Grants:
         """Store a new grant, if it is from `open_id` or that is None. Returns who it is from."""
         grant = grant_of(answer, asked)
         as_them = self.transport.acting_as(Fixed(f"Bearer {grant.access_token}", "user"))
-        user = await as_them.call("GET", "/authen/v1/user_info", safe=True)
+        with about_the_user():
+            user = await as_them.call("GET", "/authen/v1/user_info", safe=True)
         owner, home = as_text(user.get("open_id")), as_text(user.get("tenant_key"))
         tenant = self.transport.tenant_key
         if not owner or open_id not in (None, owner) or tenant not in ("", home):
@@ -116,6 +133,8 @@ class Grants:
         name = theirs.name("user", owner)
         sealed = await self.sealer.seal(name, msgspec.json.encode(grant))
         await _insist(self.transport.values.put, name, sealed, _ttl(grant))
+        if not grant.refresh_token:
+            self._warn_of_short_grants()
         if missing := asked - grant.scopes:
             raise AuthorizationError(
                 f"{owner} did not grant {', '.join(sorted(missing))}", reason="denied"
@@ -124,6 +143,15 @@ class Grants:
 
     async def forget(self, open_id: str) -> None:
         await self.transport.values.put(self.name("user", open_id), None)
+
+    def _warn_of_short_grants(self) -> None:
+        if not self._shared.has_warned:
+            self._shared.has_warned = True
+            log.warning(
+                "users' grants cannot be refreshed, so each user is asked again when their token "
+                "ends: in the console, add the user scope offline_access, switch on the refreshing "
+                "of user tokens in the security settings, and publish a version"
+            )
 
     async def _refresh(self, open_id: str, sealed: bytes | None, old: Grant) -> None:
         """Cancellation waits for this: once the request is out, its answer is the only copy."""
@@ -146,7 +174,7 @@ class Grants:
             try:
                 answer = await self.transport.login.token(fields, expected=["invalid_grant"])
             except ApiError as error:
-                if error.code not in _ENDED:
+                if verdict_of(error) is not Verdict.GRANT_ENDED:
                     raise
                 answer = {"error": str(error)}
             if not answer.get("error"):
