@@ -1,4 +1,4 @@
-"""Answers that change seldom, kept for a while."""
+"""Answers that callers share: for a while, or only as long as their request takes."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ T = TypeVar("T")
 SECONDS = 300
 #: Over all entries, so that a few large groups cannot outgrow it.
 RECORDS = 20_000
+#: For how many seconds a request that is under way takes on more callers.
+MOMENT = 1
 
 
 class _Entry:
@@ -33,6 +35,16 @@ class _Entry:
         return max(ages) < SECONDS
 
 
+class _Shared:
+    def __init__(self) -> None:
+        self.lock = trio.Lock()
+        self.records: tuple[Any, ...] | None = None
+        self._began = trio.current_time()
+
+    def is_open(self) -> bool:
+        return self.records is None and trio.current_time() - self._began < MOMENT
+
+
 class Cache:
     """The oldest entries go first. A failure is not kept."""
 
@@ -40,6 +52,7 @@ class Cache:
         self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
         self._size = 0
         self._fetching: WeakValueDictionary[Hashable, trio.Lock] = WeakValueDictionary()
+        self._shared: WeakValueDictionary[Hashable, _Shared] = WeakValueDictionary()
         self._guard = threading.Lock()  # a client's API may be in use by several Trio runs
 
     def clear(self) -> None:
@@ -60,6 +73,19 @@ class Cache:
             if len(records) <= RECORDS:
                 self._keep(key, _Entry(records))
             return records
+
+    async def share(
+        self, key: Hashable, fetch: Callable[[], Awaitable[tuple[T, ...]]]
+    ) -> tuple[T, ...]:
+        """Like `get`, but nothing is kept for a task that asks after the answer has come."""
+        key = trio.lowlevel.current_trio_token(), key
+        shared = self._shared.get(key)
+        if shared is None or not shared.is_open():
+            shared = self._shared[key] = _Shared()
+        async with shared.lock:
+            if shared.records is None:
+                shared.records = await fetch()
+            return shared.records
 
     def _keep(self, key: Hashable, entry: _Entry) -> None:
         with self._guard:

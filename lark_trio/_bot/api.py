@@ -61,15 +61,15 @@ class Api(BaseApi):
 
     async def user(self, id: str) -> User:
         """A user's name and the like, by open, union or user id. It may be five minutes old."""
-        return (await self._cached(directory.user, id))[0]
+        return (await self._look_up(directory.user, id))[0]
 
     async def chat(self, chat_id: str) -> ChatInfo:
         """A chat's name and the like. It may be five minutes old."""
-        return (await self._cached(directory.chat, chat_id))[0]
+        return (await self._look_up(directory.chat, chat_id))[0]
 
     async def members(self, chat_id: str) -> list[User]:
-        """The people in a chat, with their names, and no bots. It may be five minutes old."""
-        return list(await self._cached(directory.members, chat_id))
+        """The people in a chat, with their names, and no bots. It is asked for each time."""
+        return list(await self._look_up(directory.members, chat_id, keep=False))
 
     async def as_user(
         self,
@@ -125,13 +125,14 @@ class Api(BaseApi):
     def _acting_as(self, credential: Credential) -> Api:
         return Api(self._transport.acting_as(credential), self._cache, self._grants)
 
-    async def _cached(
-        self, look_up: Callable[[BaseApi, str], Awaitable[tuple[T, ...]]], id: str
+    async def _look_up(
+        self, find: Callable[[BaseApi, str], Awaitable[tuple[T, ...]]], id: str, keep: bool = True
     ) -> tuple[T, ...]:
         if not isinstance(id, str) or not id:
             raise ValueError(f"give an id, such as message.sender.open_id or chat_id, not {id!r}")
         transport = self._transport
         on_trio = BaseApi(transport.on_trio())  # the cache runs on Trio under aio too
-        fetch = functools.partial(look_up, on_trio, id)
+        fetch = functools.partial(find, on_trio, id)
+        get = self._cache.get if keep else self._cache.share
         # What can be seen depends on who looks.
-        return await transport.run(self._cache.get, (transport.viewer, look_up, id), fetch)
+        return await transport.run(get, (transport.viewer, find, id), fetch)

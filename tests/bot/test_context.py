@@ -141,7 +141,43 @@ async def test_names_are_fetched_once(platform):
     (await api.members(chat.id)).clear()
     members = await api.members(chat.id)
     assert (len(members), members[0].name) == (121, "Ann Lee")
-    assert (count(platform, "/users/"), count(platform, "/members")) == (1, 2)
+    assert (count(platform, "/users/"), count(platform, "/members")) == (1, 4)
+
+
+@on_both
+async def test_members_are_never_kept_but_a_request_is_shared(platform):
+    api, admins, found = platform.client().api, ["ou_ann", "ou_bo"], []
+
+    async def members(request):
+        await anyio.sleep(0.1)
+        return {"items": [{"member_id": who} for who in admins], "has_more": False}
+
+    async def ask():
+        found.append(len(await api.members("oc_admins")))
+
+    platform.route("GET", "/im/v1/chats/{id}/members", members)
+    async with api, anyio.create_task_group() as tasks:
+        for _ in range(5):
+            tasks.start_soon(ask)
+    admins.pop()
+    await ask()
+    assert (found, count(platform, "/members")) == ([2] * 5 + [1], 2)
+
+
+async def test_a_slow_request_for_members_is_not_joined_late(clock, platform):
+    api, admins = platform.client().api, ["ou_ann"]
+
+    async def members(request):
+        items = [{"member_id": who} for who in admins]
+        await trio.sleep(5)
+        return {"items": items, "has_more": False}
+
+    platform.route("GET", "/im/v1/chats/{id}/members", members)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(api.members, "oc_admins")
+        await trio.sleep(3)
+        admins.clear()
+        assert await api.members("oc_admins") == []
 
 
 async def test_the_cache_is_bounded_in_time_and_size(clock, platform, monkeypatch):
