@@ -9,6 +9,7 @@ from datetime import datetime, timedelta, timezone
 from ._bot.events.card_action import CardAction
 from ._bot.events.event import Event
 from ._bot.events.message import Message
+from ._bot.events.sender import is_among
 from ._bot.events.typed import MenuClick
 from ._bot.routing.filter import Command, Filter
 
@@ -77,14 +78,12 @@ def pattern(regex: str | re.Pattern[str]) -> Filter:
 
 
 def sender(*ids: str) -> Filter:
-    """The sender or operator has one of these open, union or user ids."""
+    """The sender or operator has one of these open ids (``ou_``), union ids (``on_``) or user ids.
+
+    A user id counts only if the event shows that its user is in the app's own tenant.
+    """
     allowed = _names("sender", ids)
-
-    def check(event: Event) -> object:
-        who = getattr(event, "sender", None) or getattr(event, "operator", None)
-        return who and allowed & {who.open_id, who.union_id, who.user_id}
-
-    return Filter(check)
+    return Filter(lambda event: is_among(event, allowed))
 
 
 def chat(*ids: str) -> Filter:

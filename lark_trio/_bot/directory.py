@@ -8,12 +8,11 @@ from .._api.api import BaseApi
 from .._api.scopes import SCOPE_MISSING, needing
 from .._base.errors import ApiError
 from .._base.json import as_object, as_text
-from .events.user import User, user_of
+from .events.user import User, kind_of_id, user_of
 
 #: The first lets the app make the request, and the second puts the name in the answer.
 _USERS_SCOPE = "contact:contact.base:readonly"
 _NAMES_SCOPE = "contact:user.base:readonly"
-_ID_TYPES = {"ou_": "open_id", "on_": "union_id"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class ChatInfo:
 
 
 async def user(api: BaseApi, any_id: str) -> tuple[User]:
-    params = {"user_id_type": _ID_TYPES.get(any_id[:3], "user_id")}
+    params = {"user_id_type": kind_of_id(any_id)}
     with needing(_USERS_SCOPE, _NAMES_SCOPE):
         data = await api.request("GET", "/contact/v3/users/{id}", ids={"id": any_id}, params=params)
     found = as_object(data.get("user"))

@@ -386,3 +386,52 @@ async def test_a_card_is_updated_after_slow_work(clock, platform, client):
         card = await chat.next_message()
         assert (await chat.click(card, "Go")).seconds < 1
         await platform.until(lambda: card.text == "done")
+
+
+@pytest.mark.parametrize(
+    ("listed", "ids", "tenant", "passes"),
+    [
+        ("ou_ann", {"open_id": "ou_ann"}, "other", True),
+        ("on_ann", {"union_id": "on_ann"}, "other", True),
+        ("ann", {"user_id": "ann"}, "ours", True),
+        ("ann", {"user_id": "ann"}, "other", False),
+        ("ann", {"user_id": "ann"}, None, False),
+        ("ou_ann", {"user_id": "ou_ann"}, "other", False),
+        ("ou_ann", {"user_id": "ou_ann"}, "ours", False),
+        ("on_ann", {"user_id": "on_ann"}, "ours", False),
+    ],
+)
+async def test_an_id_matches_its_own_kind_and_tenant(platform, listed, ids, tenant, passes):
+    client, seen, ids = platform.client(), [], {"open_id": "ou_eve"} | ids
+    router = lark_trio.Router(filters.sender(listed))
+
+    @router.on("*")
+    async def keep(event):
+        seen.append(event.type)
+
+    client.include(router)
+    bodies = {
+        MESSAGE: message_body() | {"sender": {"sender_id": ids, "tenant_key": tenant}},
+        "card.action.trigger": {"operator": ids | {"tenant_key": tenant}},
+        "im.chat.member.bot.added_v1": {"operator_id": ids, "operator_tenant_key": tenant},
+    }
+    async with platform.serve(client):
+        for kind, body in bodies.items():
+            await codes(await platform.push(kind, body, tenant="ours"))
+    assert seen == (list(bodies) if passes else [])
+
+
+async def test_a_user_id_lets_nobody_into_a_store_app(platform):
+    client, seen = platform.client(store_app=True), []
+
+    @client.on_message(filters.sender("ann", "ou_bo"))
+    async def keep(message):
+        seen.append(message.sender.open_id)
+
+    async with platform.serve(client, webhook=True):
+        await platform.push_ticket()
+        for who in ("ou_eve", "ou_bo"):
+            sender = {"sender_id": {"open_id": who, "user_id": "ann"}, "tenant_key": "any"}
+            body = message_body(f"om_{who}") | {"sender": sender}
+            await codes(await platform.push(MESSAGE, body, tenant="any"))
+    assert seen == ["ou_bo"]

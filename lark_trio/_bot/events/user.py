@@ -30,3 +30,7 @@ class User:
 def user_of(value: object) -> User:
     ids = as_object(value)
     return User(*(as_text(ids.get(name)) for name in ("open_id", "union_id", "user_id")))
+
+
+def kind_of_id(id: str) -> str:
+    return {"ou_": "open_id", "on_": "union_id"}.get(id[:3], "user_id")
