@@ -77,6 +77,11 @@ def _lists(page: Object) -> Iterator[str]:
 
 def next_token(page: Object, used: deque[str]) -> Token | None:
     """The token of the next page, or None if this is the last."""
+    if page.get("trigger_security_conf_limit") is True:
+        raise ApiError(
+            "the platform cut the list short, as the tenant's security settings limit how many of "
+            "a chat's members may be seen: ask its admin, or take that part with api.request"
+        )
     marks = page | as_object(page.get("page_response"))
     tokens = [t for t in map(marks.get, _TOKENS) if isinstance(t, str | int) and t != ""]
     more = marks.get("has_more")

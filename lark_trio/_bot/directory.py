@@ -8,6 +8,7 @@ from .._api.api import BaseApi
 from .._api.scopes import SCOPE_MISSING, needing
 from .._base.errors import ApiError
 from .._base.json import as_object, as_text
+from .._content.labels import any_language
 from .events.user import User, kind_of_id, user_of
 
 #: The first lets the app make the request, and the second puts the name in the answer.
@@ -36,7 +37,7 @@ async def user(api: BaseApi, any_id: str) -> tuple[User]:
     with needing(_USERS_SCOPE, _NAMES_SCOPE):
         data = await api.request("GET", "/contact/v3/users/{id}", ids={"id": any_id}, params=params)
     found = as_object(data.get("user"))
-    if not (name := as_text(found.get("name"))):
+    if not (name := as_text(found.get("name") or found.get("en_name"))):
         # The platform refuses nothing here: it leaves out the fields that the app may not see.
         raise ApiError(
             f"the platform withheld the name of {any_id}: grant the scope {_NAMES_SCOPE} in the "
@@ -52,7 +53,8 @@ async def user(api: BaseApi, any_id: str) -> tuple[User]:
 async def chat(api: BaseApi, chat_id: str) -> tuple[ChatInfo]:
     with needing("im:chat:read"):
         found = await api.request("GET", "/im/v1/chats/{chat_id}", ids={"chat_id": chat_id})
-    name, description, owner = (as_text(found.get(n)) for n in ("name", "description", "owner_id"))
+    name = as_text(found.get("name") or any_language(found.get("i18n_names")))
+    description, owner = as_text(found.get("description")), as_text(found.get("owner_id"))
     return (ChatInfo(chat_id, name, description, found.get("chat_mode") == "p2p", owner),)
 
 

@@ -7,6 +7,7 @@ from .._api.messages import MESSAGE
 from .._api.scopes import needing
 from .._base.errors import ApiError
 from .._base.json import Object, as_list, as_object, as_text
+from .._wire.envelope import moment
 
 RECALLED = 230011
 GONE = (RECALLED, 230110)
@@ -28,11 +29,19 @@ async def get(api: BaseApi, message_id: str) -> tuple[Object, list[Object]]:
     return own, [item for item in items if item is not own]
 
 
+def written_at(item: Object) -> float:
+    """In seconds. 0 if it does not say."""
+    when = moment(item.get("create_time"))
+    return when.timestamp() if when else 0
+
+
 def unfold(forward_id: str, inside: list[Object]) -> list[Object]:
     """A forward's messages in reading order. Each names the forward that holds it."""
     held: dict[str, list[Object]] = {}
-    for item in inside:
-        held.setdefault(as_text(item.get("upper_message_id")) or forward_id, []).append(item)
+    ids = {as_text(item.get("message_id")) for item in inside} - {""}
+    for item in sorted(inside, key=written_at):
+        upper = as_text(item.get("upper_message_id"))
+        held.setdefault(upper if upper in ids else forward_id, []).append(item)
     ahead, found = held.pop(forward_id, [])[::-1], []
     while ahead:
         item = ahead.pop()

@@ -23,6 +23,13 @@ class Roster:
         self._by_key = by_key
         self._by_id = {who.open_id: who for who in by_key.values()}
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._by_key
+
+    def name(self, id: str) -> str:
+        """How somebody reads who is shown, and not called."""
+        return join([self.who(id)])
+
     def who(self, key_or_id: str, name: str = "") -> Piece:
         """What an ``at`` node or tag stands for."""
         if key_or_id in (ALL_KEY, "all", "all_members"):

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from datetime import datetime, timezone
 
 from .._base.json import Object, as_list, as_object, as_text
-from . import received_card, received_post
+from . import labels, received_card, received_post
 from .mentions import Piece, Roster, join
 
 _LABELS = {
@@ -21,22 +20,39 @@ _LABELS = {
     "video_chat": "video call",
     "hongbao": "red packet",
 }
-_SUBJECTS = ("file_name", "summary", "topic", "name", "text", "chat_id", "user_id")
+_SUBJECTS = ("file_name", "summary", "topic", "name", "text", "title", "chat_id", "user_id")
 _TIMES = {"start_time": "from", "end_time": "until", "due_time": "due"}
 #: How many of a system message's fields are filled in.
 MAX_FIELDS = 20
+_FILES = ("file", "audio", "media", "video")
 
 
 def read(kind: str, content: Object, roster: Roster) -> list[Piece]:
     if kind == "text":
         return list(roster.split(as_text(content.get("text"))))
-    if kind == "post":
-        return received_post.read(content, roster)
-    if kind == "interactive" and join(pieces := received_card.read(content, roster)).strip():
+    if join(pieces := _words(kind, content, roster)).strip():
         return pieces
-    if kind == "system" and (notice := _notice(content)):
-        return [notice]
-    return [received_post.label(_LABELS.get(kind, kind or "message"), *_details(content, roster))]
+    return [labels.label(_LABELS.get(kind, kind or "message"), *_details(content, roster))]
+
+
+def unwrap_edited(text: str) -> str:
+    """Users report that the API gives an edited text with each line in ``<p>``."""
+    if not (text.startswith("<p>") and text.endswith("</p>")):
+        return text
+    return re.sub(r"</p>\n?<p>", "\n", text.removeprefix("<p>").removesuffix("</p>"))
+
+
+def _words(kind: str, content: Object, roster: Roster) -> list[Piece]:
+    match kind:
+        case "post":
+            return received_post.read(content, roster)
+        case "interactive":
+            return received_card.read(content, roster)
+        case "system":
+            return [_notice(content)]
+        case "audio":
+            return [as_text(content.get("speech_to_text"))]
+    return []
 
 
 def _notice(content: Object) -> str:
@@ -57,23 +73,16 @@ def _name(value: object) -> str:
 
 def _details(content: Object, roster: Roster) -> list[str]:
     subject = next(filter(None, map(content.get, _SUBJECTS)), None)
+    organizer = _name(content.get("organizer_display_name") or content.get("organizer"))
     is_post = isinstance(subject, dict)
     return [
         join(received_post.read(as_object(subject), roster)) if is_post else as_text(subject),
         " / ".join(filter(None, map(_name, as_list(content.get("options"))))),
+        "closed" if content.get("options") and content.get("status") else "",
+        f"by {organizer}" if organizer else "",
         *(f"{n} {at}" for n in ("latitude", "longitude") if (at := as_text(content.get(n)))),
-        *(f"{word} {at}" for n, word in _TIMES.items() if (at := _time(content.get(n)))),
+        *(f"{word} {at}" for n, word in _TIMES.items() if (at := labels.time(content.get(n)))),
     ]
-
-
-def _time(milliseconds: object) -> str:
-    if not isinstance(milliseconds, str | int) or milliseconds in (0, "0"):
-        return ""
-    try:
-        moment = datetime.fromtimestamp(int(milliseconds) / 1000, timezone.utc)
-    except (ValueError, OverflowError, OSError):
-        return ""
-    return f"{moment:%Y-%m-%d %H:%M} UTC"
 
 
 def files(kind: str, content: Object) -> list[tuple[str, str, str]]:
@@ -83,7 +92,7 @@ def files(kind: str, content: Object) -> list[tuple[str, str, str]]:
         tag, name = as_text(node.get("tag")), as_text(node.get("file_name"))
         if tag in ("image", "img") and (key := as_text(node.get("image_key"))):
             found.setdefault(key, ("image", key, ""))
-        elif tag in ("file", "audio", "media") and (key := as_text(node.get("file_key"))):
+        elif tag in _FILES and (key := as_text(node.get("file_key"))):
             first_kind, _, first_name = found.get(key, (_LABELS.get(tag, tag), key, ""))
             found[key] = first_kind, key, first_name or name
     return list(found.values())

@@ -1,17 +1,31 @@
-"""Markdown in a received post or card: its mentions and images, which count only outside code."""
+"""Markdown in a received post or card: the platform's tags, and images. Code has neither."""
 
 from __future__ import annotations
 
 import html
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+from . import labels
 from .mentions import Piece, Roster
 
 _TICKS = re.compile(r"`+|~{3,}")
-_IMAGE = re.compile(r"!\[[^][\n]*\]\((img_[\w-]+)\)")
-_AT = re.compile(r"""<at\s+(?:user_)?id=["']?([@\w-]+)["']?\s*>([^<]*)</at>""")
+_IMAGE = re.compile(r"!\[([^][\n]*)\]\((img_[\w-]+)\)")
+#: An older card keeps a link's URLs beside its text, under a name.
+_NAMED_URL = re.compile(r"(?<=\]\()\$\w+(?=\))")
 _ENTITY = re.compile(r"&#?\w{1,8};")
+#: What stands for each tag that only shapes the text around it.
+_SHAPES = {
+    **dict.fromkeys(("font", "text_tag", "raw", "b", "i", "u"), ""),
+    "s": "~~",
+    "br": "\n",
+    "hr": "\n---\n",
+}
+_SHAPE = re.compile(rf"</?({'|'.join(_SHAPES)})(?:\s+\w+\s*=[^<>]*|\s*/?)>")
+_THING = re.compile(
+    r"<(at|person|a|link|number_tag|local_datetime|audio)(\s[^<>]*)?>(?:([^<]*)</\1>)?"
+)
+_ATTRIBUTE = re.compile(r"""(?<!\w)(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
 
 
 def _stretches(text: str) -> Iterator[tuple[str, bool]]:
@@ -29,22 +43,57 @@ def _stretches(text: str) -> Iterator[tuple[str, bool]]:
     yield text[done:], False
 
 
-def read(text: str, roster: Roster) -> Iterator[Piece]:
+def read(text: str, roster: Roster, urls: Mapping[str, str] | None = None) -> Iterator[Piece]:
     for stretch, is_code in _stretches(text):
         if is_code:
             yield stretch
             continue
-        *tagged, rest = _AT.split(_IMAGE.sub("[image]", stretch))
-        for before, who, name in zip(tagged[::3], tagged[1::3], tagged[2::3], strict=True):
-            yield from _prose(before, roster)
-            yield roster.who(who, name)
-        yield from _prose(rest, roster)
+        prose = _NAMED_URL.sub(lambda name: (urls or {}).get(name[0]) or name[0], stretch)
+        prose = _SHAPE.sub(lambda tag: _SHAPES[tag[1]], _IMAGE.sub(_image, prose))
+        done = 0
+        for tag in _THING.finditer(prose):
+            if (pieces := _thing(tag, roster)) is not None:
+                yield from roster.split(_unescaped(prose[done : tag.start()]))
+                yield from pieces
+                done = tag.end()
+        yield from roster.split(_unescaped(prose[done:]))
 
 
-def _prose(text: str, roster: Roster) -> Iterator[Piece]:
-    return roster.split(_ENTITY.sub(lambda found: html.unescape(found[0]), text))
+def _image(found: re.Match[str]) -> str:
+    return labels.label("image", "" if found[1].lower() == "image" else found[1])
+
+
+def _thing(tag: re.Match[str], roster: Roster) -> list[Piece] | None:
+    """None if it is no tag of the platform's after all, like the one in ``List<a>``."""
+    pairs = _ATTRIBUTE.findall(tag[2] or "")
+    if not pairs and tag[3] is None:
+        return None
+    fields = {name: _unescaped("".join(forms)) for name, *forms in pairs}
+    text = _unescaped(tag[3] or "")
+    match tag[1]:
+        case "at":
+            return _mentions(fields, text, roster)
+        case "person":
+            return [roster.name(fields.get("id", ""))]
+        case "local_datetime":
+            return [labels.link(labels.time(fields.get("millisecond")), fields.get("link", ""))]
+        case "audio":
+            return [labels.label("audio")]
+    return [labels.link(text, fields.get("href") or fields.get("url", ""))]
+
+
+def _mentions(fields: Mapping[str, str], name: str, roster: Roster) -> list[Piece]:
+    """The key comes first, as the id is the one that the sending app knows."""
+    if (key := fields.get("mention_key", "")) in roster:
+        return [roster.who(key)]
+    ids = next(filter(None, map(fields.get, ("id", "user_id", "open_id", "ids", "email"))), "")
+    return [piece for who in ids.split(",") for piece in (" ", roster.who(who.strip(), name))][1:]
+
+
+def _unescaped(text: str) -> str:
+    return _ENTITY.sub(lambda found: html.unescape(found[0]), text)
 
 
 def image_keys(text: str) -> list[str]:
     prose = (stretch for stretch, is_code in _stretches(text) if not is_code)
-    return [key for stretch in prose for key in _IMAGE.findall(stretch)]
+    return [key for stretch in prose for _, key in _IMAGE.findall(stretch)]

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from .._base.json import Object, as_object, as_text
+from .._content.received_card import NO_DIGEST
 from ._bot_message import AT_TAG, BotMessage
 from ._rooms import Posted, State
 from ._rules import Call, Refusal, page, require
@@ -33,6 +34,7 @@ def describe(posted: Posted, whole_cards: bool = False) -> Object:
         "msg_type": posted.kind,
         "create_time": str(int(posted.created * 1000)),
         "deleted": posted.recalled,
+        "updated": posted.edits > 0,
         "sender": sender,
         "body": {"content": "This message was recalled" if posted.recalled else content},
         **{name: value for name, value in optional.items() if value},
@@ -56,10 +58,12 @@ def _content(posted: Posted, mentions: list[Object], whole_cards: bool) -> Objec
         return next((m["key"] for m in mentions if m["id"] == tag[1]), "@_all")
 
     if posted.app_id and posted.kind == "text":
-        return {"text": AT_TAG.sub(key, as_text(posted.content.get("text")))}
+        text = AT_TAG.sub(key, as_text(posted.content.get("text")))
+        wrapped = "".join(f"<p>{line}</p>" for line in text.split("\n"))
+        return {"text": wrapped if posted.edits else text}
     if posted.app_id and posted.kind == "interactive" and not whole_cards:
         is_new = posted.content.get("schema") == "2.0"
-        text = "Upgrade your client to see this card" if is_new else BotMessage(posted).text
+        text = f"{NO_DIGEST}，以查看内容" if is_new else BotMessage(posted).text
         return {"title": None, "elements": [[{"tag": "text", "text": text}]]}
     return posted.content
 

@@ -75,9 +75,10 @@ async def test_a_reply_to_the_parent_is_once_for_each_question(platform):
 @on_both
 async def test_nested_forwards(platform):
     api, chat, other = platform.client().api, platform.chat(), platform.chat("Bo")
-    one, two, three = [await other.say([n, chat], deliver=False) for n in "123"]
+    one, two = [await other.say([n, chat], deliver=False) for n in "12"]
     file = await other.send_file("a.txt", b"data", deliver=False)
     inner = await other.forward(two, file, deliver=False)
+    three = await other.say(["3", chat], deliver=False)
     outer = await chat.forward(one, inner, three, deliver=False)
     found = await (await api.message(outer.message_id)).forwarded()
     assert [m.text for m in found] == ["1@Ann", "2@Ann", "[file: a.txt]", "3@Ann"]
@@ -106,6 +107,49 @@ async def test_history_with_the_bots_own_messages(platform):
     for wrong in ({"chat_or_thread_id": None}, {"chat_or_thread_id": chat.id, "limit": 0}):
         with pytest.raises(ValueError, match=r"oc_|1 or more"):
             await api.history(**wrong)
+
+
+def fetched(message_id, text="", **fields):
+    body = {"content": json.dumps({"text": text})}
+    return {"message_id": message_id, "msg_type": "text", "body": body, **fields}
+
+
+async def test_an_edited_text_has_no_paragraph_tags(platform):
+    api, chat = platform.client().api, platform.chat()
+    sent = await api.send(chat.id, "a")
+    await sent.edit("b\n\nc")
+    assert (await api.message(sent.message_id)).text == "b\n\nc"
+    bot = {"key": "@_user_1", "id": "ou_bot", "name": "Bot"}
+    item = fetched("om_1", "<p>@_user_1 /roll 2</p>", updated=True, mentions=[bot])
+    platform.route("GET", "/im/v1/messages/{id}", lambda request: {"items": [item]})
+    message = await api.message("om_1")
+    assert (message.text, message.command, message.arguments) == ("/roll 2", "roll", "2")
+
+
+async def test_a_forward_reads_in_the_order_of_writing(platform):
+    def item(name, second, upper):
+        return fetched(name, name, create_time=f"17600000{second:02}000", upper_message_id=upper)
+
+    items = [fetched("om_1") | {"msg_type": "merge_forward"}, item("d", 30, "om_1")]
+    items += [item("c", 2, "inner"), item("inner", 20, "om_1"), item("b", 1, "inner")]
+    items += [item("a", 10, "om_1"), item("e", 40, "om_unlisted")]
+    platform.route("GET", "/im/v1/messages/{id}", lambda request: {"items": items})
+    forward = await platform.client().api.message("om_1")
+    assert [message.text for message in await forward.forwarded()] == list("abcde")
+
+
+async def test_a_name_in_any_language_and_a_list_that_is_cut_short(platform):
+    api = platform.client().api
+    names = {"i18n_names": {"zh_cn": "", "en_us": "Ops"}}
+    platform.route("GET", "/im/v1/chats/{id}", lambda request: names)
+    assert (await api.chat("oc_1")).name == "Ops"
+    page = {"items": [{"member_id": "ou_a"}], "member_total": 300, "has_more": False}
+    platform.route("GET", "/im/v1/chats/{id}/members", lambda request: page)
+    page["trigger_security_conf_limit"] = False
+    assert len(await api.members("oc_1")) == 1
+    page["trigger_security_conf_limit"] = True
+    with pytest.raises(ApiError, match="cut the list short"):
+        await api.members("oc_1")
 
 
 async def test_topics(platform):

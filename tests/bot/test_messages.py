@@ -65,7 +65,7 @@ async def received(platform, client, *conditions, **fields):
         ("hologram", {"depth": 3}, "[hologram]"),
         ("text", "", ""),
         ("text", {"text": 7}, ""),
-        ("post", {"content": {"a": 1}, "title": []}, ""),
+        ("post", {"content": {"a": 1}, "title": []}, "[post]"),
     ],
 )
 @on_both

@@ -2,9 +2,12 @@
 
 import json
 import time
+from datetime import date
 
 import pytest
 from support import MESSAGE, codes, message_body
+
+from lark_trio import cards
 
 BOT = {"key": "@_user_1", "id": {"open_id": "ou_bot"}, "name": "Bot"}
 BOB = {"key": "@_user_2", "id": {"open_id": "ou_bob"}, "name": "Bob Li"}
@@ -112,7 +115,7 @@ async def test_mentions_and_posts(read, content, expected):
         ),
         (
             {"content": [[{"tag": "img", "image_key": "img_1"}]], **md("![](img_1) ![b](img_2)")},
-            "[image] [image]",
+            "[image] [image: b]",
             ["image img_1", "image img_2"],
         ),
         (md("`![](img_1)`"), "`![](img_1)`", []),
@@ -172,7 +175,23 @@ async def test_the_other_types(read, kind, content, expected):
 
 
 @pytest.mark.parametrize(
-    "unit", ["![", "<at id=a>", "<at    ", "` ``", "@_user_1", "&#1", "![](img_"]
+    "unit",
+    [
+        "<a ",
+        "<a x",
+        "<font a=",
+        "<a href='",
+        "<b ",
+        "](",
+        "](${",
+        "![",
+        "<at id=a>",
+        "<at    ",
+        "` ``",
+        "@_user_1",
+        "&#1",
+        "![](img_",
+    ],
 )
 async def test_odd_markdown_reads_quickly(read, unit):
     message = await read(md("/a " + unit * (150_000 // len(unit))))
@@ -186,3 +205,171 @@ async def test_a_card_is_read_only_so_deep(read):
     for _ in range(100):
         card = {"elements": [card]}
     assert (await read({"header": {"title": plain("top")}, **card}, "interactive")).text == "top"
+
+
+def struck(node):
+    return node | {"style": ["bold", "lineThrough"]}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "expected"),
+    [
+        ([struck(text("Monday")), text(" Friday")], "~~Monday~~ Friday"),
+        ([struck(text("Mon")), struck(text("day ")), text("Friday")], "~~Monday~~ Friday"),
+        ([struck(at("@_user_2")), struck(text(" ")), text("me")], "~~@Bob Li~~ me"),
+        ([text("a"), struck(text(" ")), text("b") | {"style": ["bold"]}], "a b"),
+        ([text("a&nbsp;&lt;") | {"un_escape": True}, text("&lt;")], "a\xa0<&lt;"),
+        ([text("a"), {"tag": "code_block", "text": "b"}, text("c")], "a\n```\nb\n```\nc"),
+        ([{"tag": "hr"}], "---"),
+        ([{"tag": "unheard_of"}], "[post]"),
+    ],
+)
+async def test_a_paragraph(read, nodes, expected):
+    assert (await read({"content": [nodes]})).text == expected
+
+
+@pytest.mark.parametrize(
+    ("markdown", "expected"),
+    [
+        ("Ask <at id=ou_x mention_key=@_user_2></at>", "Ask @Bob Li"),
+        ("Ask <at mention_key='@_user_7' id='ou_x'>X</at>", "Ask @X"),
+        ("<at ids=ou_bob,ou_x></at> <at email=a@b.c></at>", "@Bob Li @ou_x @a@b.c"),
+        ("<person id = 'ou_bot' show_name = true></person> did", "@Bot did"),
+        ("<font color='red'>down</font> <text_tag color=red>P0</text_tag>", "down P0"),
+        ("a<br>b<br/>c<hr>d", "a\nb\nc\n---\nd"),
+        ("<a href='http://x/?a=1&amp;b'><font color=red>X</font></a>", "[X](http://x/?a=1&b)"),
+        (
+            "<link icon='i' url='http://x' pc_url=''>X</link> <a href=http://y/></a>",
+            "[X](http://x) http://y/",
+        ),
+        ("<number_tag>1</number_tag> <raw>*</raw> <s>no</s>", "1 * ~~no~~"),
+        ("<local_datetime millisecond='1760000000000'></local_datetime>", "2025-10-09 08:53 UTC"),
+        (
+            "<audio file_key='f'></audio> ![A cat](img_1) ![image](img_2)",
+            "[audio] [image: A cat] [image]",
+        ),
+        ("List<a>, a <b and c> d, &#60;font> `<br>`", "List<a>, a <b and c> d, <font> `<br>`"),
+    ],
+)
+async def test_no_tag_of_the_platforms_leaks(read, markdown, expected):
+    card = cards.card({"tag": "markdown", "content": markdown})
+    assert (await read(card, "interactive")).text == expected
+
+
+OPENS = [{"type": "open_url", "default_url": "http://x"}]
+TYPED_TABLE = {
+    "tag": "table",
+    "columns": [{"name": kind, "data_type": kind} for kind in ("lark_md", "persons", "date")],
+    "rows": [
+        {"lark_md": "<font color=red>a|b</font>", "persons": ["ou_bob"], "date": 1760000000000}
+    ],
+}
+CHART = {"title": {"text": "Load"}, "data": {"values": [{"day": "Mon", "n": 2}]}}
+
+
+@pytest.mark.parametrize(
+    ("element", "expected"),
+    [
+        (cards.link_button("Logs", "http://x"), "[button: Logs](http://x)"),
+        (
+            {"tag": "button", "text": plain("a"), "multi_url": {"url": "http://x"}},
+            "[button: a](http://x)",
+        ),
+        (cards.button("Go", "go") | {"disabled": True}, "[button: Go, disabled]"),
+        (cards.image("img_1", "CPU at 99%"), "[image: CPU at 99%]"),
+        ({"tag": "img_combination", "img_list": [{}, {}]}, "[image]\n[image]"),
+        (cards.checker("c", "Done", checked=True), "[x] Done"),
+        (
+            {"tag": "checker", "text": {"tag": "lark_md", "content": "<at id=ou_bob></at>"}},
+            "[ ] @Bob Li",
+        ),
+        (cards.text_input("t", "Why", initial="No reason"), "[input: Why, No reason]"),
+        (
+            cards.select("s", "Drink", ["Tea", "Gin"], initial="Gin"),
+            "[menu: Drink, Tea / Gin (chosen)]",
+        ),
+        (cards.person_picker("p", "Who", ["ou_bob"]), "[menu: Who, @Bob Li]"),
+        (cards.date_picker("d", "When", initial=date(2026, 1, 2)), "[date: When, 2026-01-02]"),
+        (
+            {"tag": "overflow", "options": [{"text": plain("a"), "url": "http://x"}]},
+            "[menu: [a](http://x)]",
+        ),
+        ({"tag": "person", "user_id": "ou_bob"}, "@Bob Li"),
+        ({"tag": "person_list", "persons": [{"id": "ou_bob"}, {"id": "ou_x"}]}, "@Bob Li, @ou_x"),
+        ({"tag": "audio", "file_key": "f"}, "[audio]"),
+        (
+            {"tag": "interactive_container", "elements": [plain("a")], "behaviors": OPENS},
+            "a\n[link](http://x)",
+        ),
+        (
+            {"tag": "markdown", "content": "[a]($u)", "href": {"u": {"url": "http://x"}}},
+            "[a](http://x)",
+        ),
+        ({"header": {"text_tag_list": [{"tag": "text_tag", "text": plain("P0")}]}}, "P0"),
+        (
+            {"tag": "chart", "chart_spec": CHART},
+            "[chart: Load]\n| day | n |\n| --- | --- |\n| Mon | 2 |",
+        ),
+        (
+            TYPED_TABLE,
+            "| lark_md | persons | date |\n| --- | --- | --- |\n"
+            "| a\\|b | @Bob Li | 2025-10-09 08:53 UTC |",
+        ),
+    ],
+)
+async def test_all_that_a_card_shows(read, element, expected):
+    assert (await read(cards.card(element), "interactive")).text == expected
+
+
+DIGEST = [
+    [{"tag": "button", "text": "Yes"}, {"tag": "button", "text": "No"}],
+    [{"tag": "note", "elements": [{"tag": "img"}, at("@_user_2"), text("said")]}],
+    [text("Pick"), {"tag": "select_static", "options": ["a", "b"], "placeholder": "One"}],
+    [{"tag": "date_picker", "placeholder": "When", "initial_date": "2021-1-1"}],
+]
+NO_DIGEST = [[{"tag": "img"}, text("请升级至最新版本客户端，以查看内容")]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "content", "expected", "files"),
+    [
+        (
+            "interactive",
+            {"title": "T", "elements": DIGEST},
+            "T\n[button: Yes]\n[button: No]\n[image] @Bob Li said\nPick\n[menu: One, a / b]\n"
+            "[date: When, 2021-1-1]",
+            [],
+        ),
+        ("interactive", {"title": "T", "elements": NO_DIGEST}, "[card: T]", []),
+        ("audio", {"file_key": "f", "speech_to_text": "Call me"}, "Call me", ["audio"]),
+        ("audio", {"file_key": "f", "speech_to_text": " "}, "[audio]", ["audio"]),
+        ("video", {"file_key": "f", "file_name": "a.mp4"}, "[video: a.mp4]", ["video"]),
+        ("post", "not an object", "[post]", []),
+        ("post", {"en_us": {"content": []}, "zh_cn": {"content": [[text("好")]]}}, "好", []),
+        ("text", {"text": "<p>typed</p>"}, "<p>typed</p>", []),
+        ("vote", {"topic": "T", "options": ["a"], "status": 1}, "[vote: T, a, closed]", []),
+        ("calendar", {"title": "Tea", "organizer": "Ann"}, "[calendar event: Tea, by Ann]", []),
+    ],
+)
+async def test_nothing_that_shows_is_missing(read, kind, content, expected, files):
+    message = await read([content] if isinstance(content, str) else content, kind)
+    assert (message.text, [a.kind for a in message.attachments]) == (expected, files)
+
+
+async def test_content_of_any_shape_reads(platform):
+    """Each value in a full card and a digest is swapped for each wrong one in turn."""
+
+    def swapped(value):
+        yield from (None, 7, "x", [[]], {"tag": []}, [{"tag": {}}])
+        if isinstance(value, dict):
+            yield from (value | {name: new} for name in value for new in swapped(value[name]))
+        elif isinstance(value, list):
+            yield from ([new] for item in value for new in swapped(item))
+
+    elements = [TYPED_TABLE, {"tag": "chart", "chart_spec": CHART}, cards.checker("c", "C")]
+    elements += [cards.select("s", "S", ["a"], initial="a"), cards.link_button("a", "http://x")]
+    contents = [*swapped(cards.card(*elements)), *swapped({"elements": DIGEST})]
+    items = [{"msg_type": "interactive", "body": {"content": json.dumps(c)}} for c in contents]
+    platform.route("GET", "/im/v1/messages", lambda request: {"items": items})
+    found = await platform.client().api.history("oc_1", limit=len(items))
+    assert len([message for message in found if message.text]) == len(items) > 500

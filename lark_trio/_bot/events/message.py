@@ -113,7 +113,10 @@ class Message(ByUser):
         return bool(bot) and any(who.open_id == bot for who in self.mentions)
 
     def _pieces(self) -> list[Piece]:
-        return reading.read(self.kind, self.content, Roster(self._mentions()))
+        content = self.content
+        if self.kind == "text" and self._message.get("updated") is True:
+            content["text"] = reading.unwrap_edited(as_text(content.get("text")))
+        return reading.read(self.kind, content, Roster(self._mentions()))
 
     @property
     def text(self) -> str:
@@ -122,7 +125,7 @@ class Message(ByUser):
             message = self._message
             content = load_object(as_text(message.get("content"))) or {}
             text = as_text(content.get("text"))
-            if message.get("message_type") != "text" or "@_" in text:
+            if message.get("message_type") != "text" or "@_" in text or "<p>" in text:
                 text = as_read(self._pieces(), self._bot_id)
             self._text = text
         return self._text
