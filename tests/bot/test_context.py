@@ -11,7 +11,7 @@ from support import codes, on_both, recorder, run_cli
 
 import lark_trio
 from lark_trio import ApiError, Audio, File, Markdown, Mention, Video, cards
-from lark_trio.testing import Platform
+from lark_trio.testing import Platform, Response
 
 PNG = b"\x89PNG\r\n"
 
@@ -83,8 +83,23 @@ async def test_nested_forwards(platform):
     found = await (await api.message(outer.message_id)).forwarded()
     assert [m.text for m in found] == ["1@Ann", "2@Ann", "[file: a.txt]", "3@Ann"]
     assert {m.sender.open_id for m in found} == {"ou_bo"}
-    with pytest.raises(ApiError, match="234043"):
-        await found[2].attachments[0].read()
+    assert await found[2].attachments[0].read() == b"data"
+
+
+@pytest.mark.parametrize("served_under", ["forward", "its own id"])
+async def test_a_picture_in_a_forward(platform, served_under, tmp_path):
+    chat = platform.chat()
+    picture = await chat.send_file("a.png", PNG, image=True, deliver=False)
+    forward = await chat.forward(await chat.forward(picture, deliver=False), deliver=False)
+    (inside,) = await (await platform.client().api.message(forward.message_id)).forwarded()
+    right = forward.message_id if served_under == "forward" else inside.message_id
+
+    def serve(request):
+        return PNG if request.ids["id"] == right else Response({"code": 234003}, 400)
+
+    platform.route("GET", "/im/v1/messages/{id}/resources/{key}", serve)
+    assert await inside.attachments[0].read() == PNG
+    assert (await inside.attachments[0].save(tmp_path)).read_bytes() == PNG
 
 
 @on_both

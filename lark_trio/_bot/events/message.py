@@ -31,6 +31,8 @@ class Message(ByUser):
     match: re.Match[str] | None = None
     _text: str | None = None
     _fetches = 0
+    #: The outermost forward that it came in, under whose id users report its files to be.
+    _forward_id = ""
 
     def __init__(self, envelope: Envelope, context: Context) -> None:
         super().__init__(envelope, context)
@@ -151,8 +153,9 @@ class Message(ByUser):
     @property
     def attachments(self) -> tuple[Attachment, ...]:
         """Its images, files, audio and video. Nothing is downloaded until you read one."""
+        forward = self._forward_id or as_text(self._message.get("upper_message_id"))
         return tuple(
-            Attachment(kind, key, name, self.message_id, self._context.transport)
+            Attachment(kind, key, name, self.message_id, self._context.transport, forward)
             for kind, key, name in reading.files(self.kind, self.content)
         )
 
@@ -181,7 +184,10 @@ class Message(ByUser):
         if self.kind != "merge_forward":
             return []
         _, inside = await fetching.get(self.api, self.message_id)
-        return await self._related(fetching.unfold(self.message_id, inside))
+        messages = await self._related(fetching.unfold(self.message_id, inside))
+        for message in messages:
+            message._forward_id = self._forward_id or self.message_id
+        return messages
 
     async def _related(self, items: list[Object]) -> list[Message]:
         self._fetches += 1
