@@ -17,11 +17,15 @@ _WORD = re.compile(r"[A-Za-z_]")
 
 
 class Roster:
-    """A message's mentions, by the keys that stand for them in its content."""
+    """A message's mentions, by the keys and the ids that stand for them in its content."""
 
-    def __init__(self, by_key: Mapping[str, Mention]) -> None:
+    def __init__(self, by_key: Mapping[str, Mention], by_id: Mapping[str, Mention]) -> None:
         self._by_key = by_key
-        self._by_id = {who.open_id: who for who in by_key.values()}
+        self._by_id = by_id
+
+    @property
+    def named(self) -> tuple[Mention, ...]:
+        return tuple(who for key, who in self._by_key.items() if key != ALL_KEY)
 
     def __contains__(self, key: str) -> bool:
         return key in self._by_key
@@ -65,6 +69,10 @@ def _is(piece: Piece, open_id: str) -> bool:
     return isinstance(piece, Mention) and bool(open_id) and piece.open_id == open_id
 
 
+def has_mention(pieces: Iterable[Piece], open_id: str) -> bool:
+    return any(_is(piece, open_id) for piece in pieces)
+
+
 def _is_blank(piece: Piece) -> bool:
     return isinstance(piece, str) and not piece.strip()
 
@@ -79,7 +87,7 @@ def as_read(pieces: Sequence[Piece], bot: str) -> str:
 
 def as_command(pieces: Sequence[Piece], bot: str) -> str:
     """If the bot is mentioned: the text less that, and less all the mentions that open it."""
-    if not any(_is(piece, bot) for piece in pieces):
+    if not has_mention(pieces, bot):
         return join(pieces)
     stretches: list[list[Piece]] = [[]]
     has_begun = False

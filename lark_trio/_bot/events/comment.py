@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import trio
+
 from ..._api.scopes import needing
-from ..._base.errors import ApiError
+from ..._base.errors import ApiError, reworded
 from ..._base.json import Object, as_list, as_object, as_text
+from ..._content.addressing import Bot
+from ..._content.labels import label
 from ..._content.mentions import Piece, as_read
 from ..._content.writing import Mention
 from .event import Event
+from .identity import bot_of
 from .user import User, user_of
 
 COMMENT = "drive.notice.comment_add_v1"
@@ -18,6 +23,16 @@ COMMENT = "drive.notice.comment_add_v1"
 MAX_TEXT = 10_000
 _COMMENTS = "/drive/v1/files/{token}/comments"
 _REPLIES = _COMMENTS + "/{comment_id}/replies"
+#: A comment may be readable only a second or so after its event. The seconds between tries:
+PAUSES = (0.3, 0.7, 1.5)
+_NOT_FOUND = 1069307
+_TAKES_NO_REPLY = 1069302
+#: The types of file that can have a comment on the whole.
+_WHOLE = ("doc", "docx")
+
+
+class _Unlisted(ApiError):
+    """The platform answered, and the comment was not in its answer."""
 
 
 class Comment(Event):
@@ -30,9 +45,11 @@ class Comment(Event):
     #: Once loaded: the comment with its replies, and the token and type of the file that has it.
     _thread: Object | None = None
     _file = ("", "")
+    #: Once loaded: the ids that its text mentions.
+    _called: tuple[str, ...] = ()
 
     def _field(self, name: str) -> Any:
-        return self.data.get(name, as_object(self.data.get("notice_meta")).get(name))
+        return _field(self.data, name)
 
     @property
     def file_token(self) -> str:
@@ -52,12 +69,17 @@ class Comment(Event):
     @property
     def sender(self) -> User:
         """The user who wrote it."""
-        return user_of(self._field("from_user_id") or self.data.get("user_id"))
+        return user_of(author_of(self.data))
 
     @property
     def mentions_bot(self) -> bool:
-        """Whether it mentions the bot."""
-        return True in (self._field("is_mentioned"), self._field("is_mention"))
+        """Whether it mentions the bot. Until it is loaded, that may mean only somebody."""
+        if True not in (self._field("is_mentioned"), self._field("is_mention")):
+            return False
+        bot, told = bot_of(self), user_of(self._field("to_user_id")).open_id
+        if bot.open_id and told and not bot.has_id(told):
+            return False
+        return not self._called or bot.has_id(*self._called)
 
     async def load(self) -> None:
         """Fetch `text` and `quote`. For a handler of ``on_comment``, that is done already."""
@@ -65,11 +87,12 @@ class Comment(Event):
             return
         self._file = await self._find_file()
         with needing("docs:document.comment:read"):
-            found = await self._post(f"{_COMMENTS}/batch_query", {"comment_ids": [self.comment_id]})
-            thread = as_object(next(iter(as_list(found.get("items"))), None))
-            own = await self._own_reply(thread)
-        bot = as_text((await self.api.bot()).get("open_id"))
-        self.text = as_read(list(_pieces(own)), bot)
+            thread, reply = await self._fetch_when_readable()
+        await self.api.bot()
+        bot = bot_of(self)
+        pieces = list(_pieces(reply, bot))
+        self._called = tuple(piece.open_id for piece in pieces if isinstance(piece, Mention))
+        self.text = as_read(pieces, bot.open_id)
         self.quote, self._thread = as_text(thread.get("quote")), thread
 
     async def reply(self, text: str) -> None:
@@ -83,14 +106,24 @@ class Comment(Event):
         if not text.strip():
             raise ValueError("there is nothing to send: the text is empty")
         await self.load()
-        is_closed = any(map(as_object(self._thread).get, ("is_whole", "is_solved")))
         with needing("docs:document.comment:create"):
             for start in range(0, len(text), MAX_TEXT):
-                reply = _written(text[start : start + MAX_TEXT])
-                if is_closed:
-                    await self._post(_COMMENTS, {"reply_list": {"replies": [reply]}})
-                else:
-                    await self._post(_REPLIES, reply)
+                await self._write(_written(text[start : start + MAX_TEXT]))
+
+    async def _write(self, reply: Object) -> None:
+        is_closed = any(map(as_object(self._thread).get, ("is_whole", "is_solved")))
+        kind = self._file[1]
+        if not (is_closed and kind in _WHOLE):
+            try:
+                await self._post(_REPLIES, reply)
+                return
+            except ApiError as error:
+                if error.code != _TAKES_NO_REPLY:
+                    raise
+                if kind not in _WHOLE:
+                    advice = f"a {kind} takes no new comment instead: send its author a message"
+                    raise reworded(error, f"{error}; {advice}") from None
+        await self._post(_COMMENTS, {"reply_list": {"replies": [reply]}})
 
     async def _find_file(self) -> tuple[str, str]:
         """A wiki's page is a document under another token."""
@@ -101,8 +134,20 @@ class Comment(Event):
         node = as_object(found.get("node"))
         return as_text(node.get("obj_token")), as_text(node.get("obj_type"))
 
-    async def _own_reply(self, thread: Object) -> Object:
-        """A comment's own words are the first of its replies."""
+    async def _fetch_when_readable(self) -> tuple[Object, Object]:
+        for pause in PAUSES:
+            try:
+                return await self._fetch()
+            except ApiError as error:
+                if error.code != _NOT_FOUND and not isinstance(error, _Unlisted):
+                    raise
+            await self._context.host.engine(trio.sleep, pause)
+        return await self._fetch()
+
+    async def _fetch(self) -> tuple[Object, Object]:
+        """The comment, and the reply that the event is about. A comment's own words are a reply."""
+        found = await self._post(f"{_COMMENTS}/batch_query", {"comment_ids": [self.comment_id]})
+        thread = as_object(next(iter(as_list(found.get("items"))), None))
         replies = as_list(as_object(thread.get("reply_list")).get("replies"))
         if thread.get("has_more"):
             replies = [reply async for reply in self.api.paginate("GET", _REPLIES, **self._where)]
@@ -110,8 +155,8 @@ class Comment(Event):
         for reply in map(as_object, reversed(replies)):
             is_senders = reply.get("user_id") in (self.sender.open_id, None)
             if reply.get("reply_id") == wanted if wanted else is_senders:
-                return reply
-        raise ApiError(f"the comment {self.comment_id} was deleted, or cannot be read yet")
+                return thread, reply
+        raise _Unlisted(f"the comment {self.comment_id} was deleted, or cannot be read yet")
 
     @property
     def _where(self) -> Object:
@@ -125,23 +170,35 @@ class Comment(Event):
 
 
 async def load_if_for_bot(comment: Comment) -> bool:
-    """The first filter of every ``on_comment``."""
+    """The first filter of every ``on_comment``. Each request may show that it is not for us."""
     if not comment.mentions_bot:
         return False
-    if comment.sender.open_id == (await comment.api.bot()).get("open_id"):
+    await comment.api.bot()
+    if not comment.mentions_bot or bot_of(comment).has_id(comment.sender.open_id):
         return False
     await comment.load()
-    return True
+    return comment.mentions_bot
 
 
-def _pieces(reply: Object) -> Iterator[Piece]:
+def author_of(body: Object) -> Object:
+    return as_object(_field(body, "from_user_id") or body.get("user_id"))
+
+
+def _field(body: Object, name: str) -> Any:
+    return body.get(name, as_object(body.get("notice_meta")).get(name))
+
+
+def _pieces(reply: Object, bot: Bot) -> Iterator[Piece]:
     for element in map(as_object, as_list(as_object(reply.get("content")).get("elements"))):
         kind = as_text(element.get("type"))
         fields = as_object(element.get(kind))
         if kind == "person":
-            yield Mention(as_text(fields.get("user_id")))
+            who = as_text(fields.get("user_id"))
+            yield Mention(bot.open_id, bot.name) if bot.has_id(who) else Mention(who)
         else:
             yield as_text(fields.get("text")) or as_text(fields.get("url"))
+    for _ in as_list(as_object(reply.get("extra")).get("image_list")):
+        yield "\n" + label("image")
 
 
 def _written(text: str) -> Object:

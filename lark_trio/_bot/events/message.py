@@ -11,13 +11,14 @@ from typing import Any
 from ..._api.attachments import Attachment
 from ..._base.errors import ApiError
 from ..._base.json import Object, as_list, as_object, as_text, load_object
-from ..._content import reading
-from ..._content.mentions import ALL_KEY, Piece, Roster, as_command, as_read
+from ..._content import addressing, reading
+from ..._content.mentions import Piece, Roster, as_command, as_read, has_mention
 from ..._content.writing import Mention
 from ..._wire.envelope import Envelope, of_fetched
 from .. import fetching
 from .acting import ByUser
 from .context import Context, NoSession
+from .identity import bot_of
 from .user import User, user_of
 
 # A Chinese keyboard types the full-width slash.
@@ -92,33 +93,31 @@ class Message(ByUser):
         """The parsed ``content``, or an empty dict if it is not JSON."""
         return load_object(as_text(self._message.get("content"))) or {}
 
-    def _mentions(self) -> dict[str, Mention]:
-        found = {}
-        for entry in map(as_object, as_list(self._message.get("mentions"))):
-            open_id = as_text(entry.get("id")) or user_of(entry.get("id")).open_id
-            found[as_text(entry.get("key"))] = Mention(open_id, as_text(entry.get("name")))
-        return found
+    def _roster(self) -> Roster:
+        entries = [as_object(entry) for entry in as_list(self._message.get("mentions"))]
+        return addressing.roster(entries, bot_of(self), self.from_bot)
 
     @property
     def _bot_id(self) -> str:
-        return as_text((self._context.transport.bot or {}).get("open_id"))
+        return bot_of(self).open_id
 
     @property
     def mentions(self) -> tuple[Mention, ...]:
         """Who is mentioned by name. ``@all`` is not among them."""
-        return tuple(who for key, who in self._mentions().items() if key != ALL_KEY)
+        return self._roster().named
 
     @property
     def mentions_bot(self) -> bool:
         """Whether it mentions this bot by name. ``@all`` does not count."""
-        bot = self._bot_id
-        return bool(bot) and any(who.open_id == bot for who in self.mentions)
+        # A tag in a bot's Markdown may have no entry in ``mentions``.
+        tagged = self._pieces() if self.from_bot else ()
+        return has_mention([*self.mentions, *tagged], self._bot_id)
 
     def _pieces(self) -> list[Piece]:
         content = self.content
         if self.kind == "text" and self._message.get("updated") is True:
             content["text"] = reading.unwrap_edited(as_text(content.get("text")))
-        return reading.read(self.kind, content, Roster(self._mentions()))
+        return reading.read(self.kind, content, self._roster())
 
     @property
     def text(self) -> str:
@@ -134,7 +133,7 @@ class Message(ByUser):
 
     def _command(self) -> re.Match[str] | None:
         text = self.text
-        if self._envelope.has_mentions and ("/" in text or "／" in text):
+        if (self._envelope.has_mentions or self.from_bot) and ("/" in text or "／" in text):
             text = as_command(self._pieces(), self._bot_id)
         return _COMMAND.fullmatch(text)
 
