@@ -1,8 +1,11 @@
-"""Credentials from the environment and from ``.env``."""
+"""An app's settings from the environment and from ``.env``, for the library and the commands.
+
+Two places may describe two apps, and one app's secret must never go to the other's domain. So
+they are combined only where they can be of one app.
+"""
 
 from __future__ import annotations
 
-import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -11,21 +14,103 @@ from .errors import ConfigError
 from .secret_file import SecretFile, check_bare
 from .settings import parse_domain
 
-log = logging.getLogger("lark_trio")
-
-VARIABLES = {"app_id": "LARK_APP_ID", "app_secret": "LARK_APP_SECRET", "domain": "LARK_DOMAIN"}
-#: What only some programs use. These are free text, and nothing about them stops the others.
-OPTIONAL = {
+ID, SECRET, DOMAIN = "LARK_APP_ID", "LARK_APP_SECRET", "LARK_DOMAIN"
+SECRET_FILE, INBOX = "LARK_APP_SECRET_FILE", "LARK_TRIO_INBOX"
+#: By the constructor's argument.
+VARIABLES = {"app_id": ID, "app_secret": SECRET, "domain": DOMAIN}
+_KEYS = {
     "verification_token": "LARK_VERIFICATION_TOKEN",
     "encrypt_key": "LARK_ENCRYPT_KEY",
     "token_key": "LARK_TOKEN_KEY",
-    "secret_file": "LARK_APP_SECRET_FILE",
 }
+_OF_AN_APP = (*VARIABLES.values(), SECRET_FILE, *_KEYS.values())
+_OURS = (*_OF_AN_APP, INBOX)
+#: Set once a command has put its file in the environment, so that ``.env`` has no further say.
+_LOADED = "LARK_TRIO_ENV_LOADED"
+
+Variables = dict[str, str]
 
 
-def read_env_file(path: str | None = None) -> dict[str, str]:
+def read_credentials() -> dict[str, Any]:
+    """The constructor's arguments."""
+    found = _resolve({} if _LOADED in os.environ else read_env_file(), None)
+    secret: str | SecretFile
+    if path := found.get(SECRET_FILE):
+        secret = SecretFile(os.path.abspath(os.path.expanduser(path)))
+    else:
+        secret = check_bare(found.get(SECRET, ""), SECRET)
+    return {
+        "app_id": check_bare(found.get(ID, ""), ID),
+        "app_secret": secret,
+        "domain": _domain(found.get(DOMAIN, "feishu")),
+        "inbox": found.get(INBOX),
+        **{argument: found.get(name, "") for argument, name in _KEYS.items()},
+    }
+
+
+def load_env_file(path: str | None = None) -> None:
+    """For a command: put a file's variables in the environment, and leave one app's there."""
+    saved = read_env_file(path, for_environment=True)
+    found = _resolve(saved, path)
+    for name, value in saved.items():
+        if name not in _OURS and (path is not None or not os.environ.get(name)):
+            os.environ[name] = value
+    for name in _OURS:
+        os.environ.pop(name, None)
+    os.environ.update({name: "" for name in _OURS if name in saved} | found | {_LOADED: "1"})
+
+
+def _resolve(saved: Variables, path: str | None) -> Variables:
+    """Our variables, none of them blank. A named file comes first, and ``.env`` second."""
+    shell = {name: value for name in _OURS if (value := os.environ.get(name, "").strip())}
+    file = {name: saved[name] for name in _OURS if saved.get(name)}
+    first, second = (shell, file) if path is None else (file, shell)
+    claims = first
+    if path is not None and saved.keys() & _OF_AN_APP:  # it speaks for the app, blank or not
+        claims = {ID: ""} | {name: saved[name] for name in (SECRET,) if name in saved} | file
+    clashes = [name for name in _OF_AN_APP if _differ(name, claims, second)]
+    if not clashes or not _names_an_app(second) or (ID in first and first[ID] == second.get(ID)):
+        return _fill(first, second)
+    if _login(first) >= _login(second):
+        return first
+    raise ConfigError(
+        f"{clashes[0]} is not the same in the environment and in {path or '.env'}, so they may be "
+        "two apps: keep an app's id, secret and domain in one place, and unset them in the other"
+    )
+
+
+def _differ(name: str, one: Variables, other: Variables) -> bool:
+    if name not in one or name not in other:
+        return False
+    return (
+        _domain(one[name]) != _domain(other[name]) if name == DOMAIN else one[name] != other[name]
+    )
+
+
+def _login(place: Variables) -> set[str]:
+    """Which it has of the id, the secret in either form, and the domain."""
+    return {SECRET if name == SECRET_FILE else name for name in place} & {ID, SECRET, DOMAIN}
+
+
+def _names_an_app(place: Variables) -> bool:
+    return bool(_login(place) - {DOMAIN})
+
+
+def _fill(first: Variables, second: Variables) -> Variables:
+    settled = (SECRET, SECRET_FILE) if SECRET in _login(first) else ()
+    return {name: value for name, value in second.items() if name not in settled} | first
+
+
+def _domain(typed: str) -> str:
+    try:
+        return parse_domain(typed)
+    except ConfigError as error:
+        raise ConfigError(f"{DOMAIN}: {error}") from None
+
+
+def read_env_file(path: str | None = None, *, for_environment: bool = False) -> Variables:
     """The variables in a file. Only the default one, ``.env``, may be missing."""
-    file = Path(path or ".env")
+    file = Path(".env" if path is None else path)
     if path is None and not file.is_file():
         return {}
     from dotenv.parser import parse_stream
@@ -37,49 +122,35 @@ def read_env_file(path: str | None = None) -> dict[str, str]:
         raise ConfigError(f"{file} is not UTF-8 text: save it again as UTF-8") from None
     except OSError as error:
         raise ConfigError(f"cannot read {file}: {error.strerror}") from None
-    values: dict[str, str] = {}
+    values: Variables = {}
     for binding in bindings:
-        text, name = binding.original.string, (binding.key or "").strip()
-        ours = name.upper() in VARIABLES.values()
+        text, name, value = binding.original.string, (binding.key or "").strip(), binding.value
         line = binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
         where = f"{file}, line {line}"  # never the line itself, which may hold the secret
         if "\0" in text:
             raise ConfigError(f"{file} is not UTF-8 text: save it again as UTF-8")
-        if (binding.error or (name and binding.value is None)) and "LARK_" in text.upper():
-            raise ConfigError(f"{where} is not understood: write NAME=value, with a plain `=`")
-        if name and binding.value is not None:
-            known = ours or name.upper() in OPTIONAL.values()
-            name, value = (name.upper(), binding.value.strip()) if known else (name, binding.value)
-            if ours and values.get(name, "") not in ("", value):
+        is_unread = binding.error or (name and value is None) or "=" in name
+        if is_unread and any(sign in text.upper() for sign in ("=", "＝", ":", "：", "LARK_")):
+            raise ConfigError(
+                f"{where} is not understood: write NAME=value with a plain `=`, and close any quote"
+            )
+        if not name or value is None:
+            continue
+        if name.upper() in _OURS:
+            name, value = name.upper(), value.strip()
+            if values.get(name, "") not in ("", value):
                 raise ConfigError(f"{where} gives {name} a second value: keep one")
-            values[name] = value
+        if for_environment:
+            _check_encodable(name + value, where)
+        values[name] = value
     return values
 
 
-def read_credentials() -> dict[str, Any]:
-    """The constructor's arguments. A variable in the environment beats the file's."""
-    names = VARIABLES | OPTIONAL
-    found = {key: os.environ.get(name, "").strip() for key, name in names.items()}
-    has_secret = found["app_secret"] or found["secret_file"]
+def _check_encodable(text: str, where: str) -> None:
     try:
-        saved = read_env_file()
-    except ConfigError as error:
-        if not (found["app_id"] and has_secret and found["domain"]):
-            raise
-        log.warning("%s. The environment has the credentials, so the file is left out", error)
-        saved = {}
-    if found["app_id"] and saved.get(VARIABLES["app_id"], "") not in ("", found["app_id"]):
-        names = VARIABLES  # the file's keys are another app's
-    if has_secret:
-        names = {key: name for key, name in names.items() if "secret" not in key}
-    found |= {key: found[key] or saved.get(name, "") for key, name in names.items()}
-    check_bare(found["app_id"], VARIABLES["app_id"])
-    secret: str | SecretFile
-    if path := found.pop("secret_file"):
-        secret = SecretFile(os.path.abspath(os.path.expanduser(path)))
-    else:
-        secret = check_bare(found["app_secret"], VARIABLES["app_secret"])
-    try:
-        return {**found, "app_secret": secret, "domain": parse_domain(found["domain"] or "feishu")}
-    except ConfigError as error:
-        raise ConfigError(f"LARK_DOMAIN: {error}") from None
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        raise ConfigError(
+            f"{where} holds a character that the environment cannot take in this locale: set "
+            "PYTHONUTF8=1, or a UTF-8 locale such as LC_ALL=C.UTF-8"
+        ) from None

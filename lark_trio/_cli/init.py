@@ -14,7 +14,7 @@ from pathlib import Path
 import trio
 
 from .._api.registration import Registration
-from .._base.env import VARIABLES, read_env_file
+from .._base.env import VARIABLES, load_env_file, read_env_file
 from .._base.errors import ConfigError, LarkError
 from .._base.settings import FEISHU, LARK, parse_domain
 from .._bot.routing.manifest import manifest_of
@@ -113,6 +113,7 @@ def _offer_app(domain: str, has_one: bool) -> bool:
         return False
     sys.dont_write_bytecode = True
     try:
+        load_env_file()  # for a bot.py that was there already
         trio.run(_create_app, domain, manifest_of(load_handlers("bot")))
     except LarkError as error:
         raise LarkError(f"{error}. The project is written. {_BY_HAND.format(domain)}") from None
@@ -135,10 +136,9 @@ def main(args: argparse.Namespace) -> int:
         ) from None
     has_app = bool(saved.get(VARIABLES["app_id"]))
     is_overruled = bool(os.environ.get(VARIABLES["app_id"]))
-    os.environ.update({**saved, **os.environ})  # for a bot.py that was there already
     created = not args.no_app and _offer_app(domain, has_app)
     if created and is_overruled:
-        print("Unset LARK_APP_ID and LARK_APP_SECRET in your shell, as they overrule the file.")
+        print("Unset LARK_APP_ID and LARK_APP_SECRET in your shell, as they name another app.")
     print("\nNext:")
     if os.getcwd() != started_in:
         print(printable(f"  cd {shlex.quote(folder)}"))

@@ -7,7 +7,7 @@ import os
 import sys
 import traceback
 
-from .._base.env import read_env_file
+from .._base.env import load_env_file
 from .._base.errors import ConfigError, LarkError
 from .arguments import WITHOUT_ENV_FILE, make_parser
 from .terminal import printable, set_up_logging
@@ -26,10 +26,7 @@ def main(argv: list[str] | None = None) -> int:
 
             return supervise(args, argv)  # before .env is read, so that each child reads it anew
         if args.command not in WITHOUT_ENV_FILE:
-            for name, value in read_env_file(args.env_file).items():
-                os.environ[name] = os.environ.get(name) or value
-        if getattr(args, "env_file", None):  # so that .env has no say
-            os.environ.setdefault("LARK_DOMAIN", "feishu")
+            load_env_file(args.env_file)
         status: int = importlib.import_module(f".{args.command}", __package__).main(args)
         sys.stdout.flush()
     except LarkError as error:

@@ -308,8 +308,6 @@ def test_dotenv_as_people_save_it(tmp_path, monkeypatch, saved):
     settings = lark_trio.Client.from_env()._parts.settings
     assert (settings.app_id, settings.app_secret) == ("cli_a", "s3${c}ret")
     assert settings.domain == "http://127.0.0.1:9"
-    monkeypatch.setenv("LARK_APP_ID", "cli_env")
-    assert lark_trio.Client.from_env().app_id == "cli_env"
 
 
 @pytest.mark.parametrize(
@@ -320,6 +318,10 @@ def test_dotenv_as_people_save_it(tmp_path, monkeypatch, saved):
         (b"\n\nLARK_APP_SECRET: hunter2\n", "line 3"),
         ("LARK_APP_SECRET＝hunter2".encode(), "plain `=`"),
         (b'LARK_APP_SECRET="hunter2\n', "line 1"),
+        (b'# ops\nALERT_CHAT="hunter2\nOTHER=1\n', "line 2.*close any quote"),
+        (b"ALERT_CHAT: hunter2", "line 1"),
+        (b"'A=B'=hunter2", "line 1"),
+        (b"LARK_TOKEN_KEY=hunter2\nLARK_TOKEN_KEY=other", "second value"),
         ("LARK_APP_SECRET=“hunter2”".encode(), "a quote"),
         (b"LARK_APP_SECRET=hunter2\nLARK_APP_SECRET=other", "second value"),
     ],

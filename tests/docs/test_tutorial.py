@@ -74,8 +74,8 @@ async def app(page, finished, platform, monkeypatch):
     """The page's app, published with the scopes that the page says to paste."""
     page.update({name: text.replace(APP_ID, platform.app_id) for name, text in page.items()})
     filled = page["tutorial-env"].replace("the-secret", platform.app_secret)
-    await trio.Path(".env").write_text(filled)
-    monkeypatch.setenv("LARK_DOMAIN", platform.domain)  # which overrules the file's
+    await trio.Path(".env").write_text(re.sub("(?<=LARK_DOMAIN=).*", platform.domain, filled))
+    monkeypatch.setenv("LARK_DOMAIN", platform.domain)
     scopes = re.findall(r'"(im:.*?)"', page["tutorial-manifest"])
     platform.publish(*scopes, events=[MESSAGE, CLICK])
 
