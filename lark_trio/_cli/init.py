@@ -9,6 +9,7 @@ import shlex
 import sys
 import tempfile
 from contextlib import aclosing, suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import trio
@@ -51,12 +52,30 @@ def _create(name: str, text: str, mode: int = 0o666) -> None:
     print(f"wrote  {name}")
 
 
+def _is_ignored(pattern: str, rules: list[str]) -> bool:
+    """As in git, the last rule that fits decides."""
+    fitting = [rule for rule in rules if fnmatchcase(pattern, rule.removeprefix("!"))]
+    return bool(fitting) and not fitting[-1].startswith("!")
+
+
+def _complete_gitignore() -> None:
+    file = Path(".gitignore")
+    if file.is_symlink():
+        print(f"git reads no .gitignore that is a link: have it ignore {' '.join(starter.PRIVATE)}")
+        return
+    before = file.read_text("utf-8-sig", "replace")
+    rules = [line.rstrip(" ") for line in before.splitlines()]
+    if missing := [pattern for pattern in starter.PRIVATE if not _is_ignored(pattern, rules)]:
+        with file.open("a", encoding="utf-8") as end:
+            end.write("\n".join(["", "# lark-trio's credentials and inbox", *missing, ""]))
+        print(f"added  {' '.join(missing)} to .gitignore")
+
+
 def _write_project(domain: str) -> None:
     for name, text in starter.FILES.items():
         _create(name, text)
+    _complete_gitignore()
     _create(".env", starter.env_file(domain), 0o600)
-    if Path(".gitignore").read_bytes() != starter.FILES[".gitignore"].encode():
-        print("See that .gitignore lists .env, .env.* and lark-trio.db*.")
 
 
 def _save(app: NewApp, blanks: list[str]) -> str:

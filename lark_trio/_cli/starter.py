@@ -66,13 +66,9 @@ def test_the_bot_answers() -> None:
     trio.run(talk)
 '''
 
-_IGNORED = """\
-.env
-.env.*
-.venv/
-__pycache__/
-lark-trio.db*
-"""
+#: For .gitignore: credentials, and an inbox with the files that lie beside it.
+PRIVATE = (".env", ".env.*", "*.db", "*.db-*", "*.sqlite", "*.sqlite-*", "*.sqlite3", "*.sqlite3-*")
+_IGNORED = "\n".join([*PRIVATE, ".venv/", "__pycache__/", ""])
 
 #: All but ``.env``.
 FILES = {"bot.py": _BOT, "test_bot.py": _TEST, ".gitignore": _IGNORED}

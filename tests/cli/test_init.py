@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import stat
 import subprocess
 import sys
@@ -12,7 +13,7 @@ import pytest
 import segno
 import trio
 from dotenv import dotenv_values
-from support import ROOT, credentials, relay, run_cli, serve_tcp
+from support import ROOT, credentials, needs, relay, run_cli, serve_tcp
 from terminal import at_terminal
 
 import lark_trio
@@ -69,9 +70,29 @@ async def test_it_overwrites_nothing(tmp_path):
         (tmp_path / name).write_text("# mine\n")
     (tmp_path / "test_bot.py").symlink_to("elsewhere")
     status, out, _ = await run_cli("init")
-    assert (status, out.count("kept "), "See that .gitignore" in out) == (0, 4, True)
-    assert {(tmp_path / name).read_text() for name in FILES - {"test_bot.py"}} == {"# mine\n"}
+    assert (status, out.count("kept ")) == (0, 4)
+    assert {(tmp_path / name).read_text() for name in ("bot.py", ".env")} == {"# mine\n"}
     assert not (tmp_path / "elsewhere").exists()
+
+
+@pytest.mark.parametrize(
+    "mine", [None, b"", b"dist", b".env*\r\n*.db\r\n", b".env/\n# *.db\n*.db-*\n!*.db-*\n\xff"]
+)
+async def test_git_ignores_the_credentials_and_the_inbox(tmp_path, mine):
+    git, ignore = needs(shutil.which("git"), "git"), tmp_path / ".gitignore"
+    if mine is not None:
+        ignore.write_bytes(mine)
+    await run_cli("init")
+    once = ignore.read_bytes()
+    await run_cli("init")
+    assert (once.startswith(mine or b""), ignore.read_bytes()) == (True, once)
+    for inbox in ("lark-trio.db", "bot.db", "bot.sqlite3"):
+        for end in ("", "-wal", "-shm", "-lock-0a1b", "-key"):
+            (tmp_path / f"{inbox}{end}").touch()
+    (tmp_path / ".env.new-x").touch()
+    await trio.run_process([git, "init", "-q"], capture_stderr=True)
+    listed = await trio.run_process([git, "ls-files", "-o", "-X", ignore], capture_stdout=True)
+    assert set(listed.stdout.decode().split()) == FILES - {".env"}
 
 
 @pytest.mark.parametrize(
