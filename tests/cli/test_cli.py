@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import signal
 import subprocess
@@ -9,7 +10,7 @@ import httpx
 import pytest
 import trio
 from prometheus_client.parser import text_string_to_metric_families
-from support import CLI, ROOT, codes, credentials, free_port, read_all, run_cli, spawned
+from support import CLI, CLICK, ROOT, codes, credentials, free_port, read_all, run_cli, spawned
 
 import lark_trio
 from lark_trio.testing import Platform
@@ -64,8 +65,35 @@ async def test_listen_prints_json_lines_and_stops_gracefully(platform, stop):
     assert "connected" in err
 
 
+@pytest.mark.parametrize(("args", "code"), [([], 500), (["--ack"], 200)])
+async def test_listen_prints_each_once_and_uses_up_nothing_unless_told(platform, args, code):
+    async with spawned(*CLI, "listen", *args, env=credentials(platform), **PIPES) as process:
+        await platform.connected(timeout=30)
+        first = await platform.push("t", event_id="one")
+        assert await codes(first) == [code]
+        later = [await first.redeliver(), await platform.push(CLICK, event_id="two")]
+        assert await codes(*later) == [code, code]
+        process.terminate()
+        out, err = await read_all(process.stdout), await read_all(process.stderr)
+    records = [json.loads(line) for line in out.splitlines()]
+    assert [(r["id"], r["type"]) for r in records] == [("one", "t"), ("two", CLICK)]
+    assert all(record["created_at"].endswith("+00:00") for record in records)
+    assert ("A click cannot come again" in err) == (not args)
+    assert (os.listdir(), os.listdir(os.environ["XDG_STATE_HOME"])) == ([], [])
+
+
+async def test_listen_leaves_a_full_pipe_at_a_second_signal(platform):
+    async with spawned(*CLI, "listen", "--ack", env=credentials(platform), **PIPES) as process:
+        await platform.connected(timeout=30)
+        stuck = await platform.push("t", {"pad": "x" * 500_000})
+        await process.stdout.receive_some(1)
+        process.send_signal(signal.SIGINT)
+        process.terminate()
+        assert (await codes(stuck), await process.wait()) == ([500], 0)
+
+
 async def test_listen_ends_quietly_on_a_closed_pipe_and_loses_nothing(platform):
-    async with spawned(*CLI, "listen", env=credentials(platform), **PIPES) as process:
+    async with spawned(*CLI, "listen", "--ack", env=credentials(platform), **PIPES) as process:
         await process.stdout.aclose()
         await platform.connected(timeout=30)
         assert await codes(await platform.push("t")) == [500]
