@@ -51,9 +51,9 @@ async def _hear(chat: Chat) -> BotMessage:
 
 async def _demo() -> None:
     async with Platform() as platform:
-        client = platform.client()
+        client = platform.client(inbox="memory")
         _add_handlers(client)
-        async with platform.serve(client):
+        async with platform.serve(client, inbox="memory"):
             print(f"A bot is {client.status.state} to the embedded platform at {platform.domain}.")
             chat = platform.chat()
 

@@ -156,7 +156,8 @@ async def _doctor(settings: Settings, needs: Needs | None) -> int:
 
 
 def main(args: argparse.Namespace) -> int:
-    client = load(args.target) if args.target else Client.from_env()
+    client = load(args.target) if args.target else Client.from_env(inbox="memory")
+    parts_of(client).use_inbox("memory")  # a check leaves no file, and touches no real one
     settings = parts_of(client).settings
     provider = settings.assertion or settings.secret_provider
     if provider and not isinstance(provider, SecretFile) and not isinstance(client, Client):

@@ -106,7 +106,9 @@ def _draw(link: str) -> None:
 
 
 async def _create_app(domain: str, needs: Needs) -> None:
-    async with aclosing(Http(Dialer(parts_of(Client("", domain=domain)).settings))) as http:
+    async with aclosing(
+        Http(Dialer(parts_of(Client("", domain=domain, inbox="memory")).settings))
+    ) as http:
         offer = await Registration.begin(http, domain, needs)
         print(f"\nThe app will ask for:\n{listing(needs)}\n")
         _draw(offer.link)
