@@ -71,9 +71,16 @@ def _complete_gitignore() -> None:
         print(f"added  {' '.join(missing)} to .gitignore")
 
 
+def _may_configure_pytest(folder: Path) -> bool:
+    return any(os.path.exists(folder / name) for name in starter.PYTEST_READS)
+
+
 def _write_project(domain: str) -> None:
     for name, text in starter.FILES.items():
         _create(name, text)
+    here = Path.cwd()
+    if not _may_configure_pytest(here) and any(map(_may_configure_pytest, here.parents)):
+        _create("pytest.ini", starter.PYTEST_INI)
     _complete_gitignore()
     _create(".env", starter.env_file(domain), 0o600)
 

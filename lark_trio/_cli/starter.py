@@ -70,7 +70,18 @@ def test_the_bot_answers() -> None:
 PRIVATE = (".env", ".env.*", "*.db", "*.db-*", "*.sqlite", "*.sqlite-*", "*.sqlite3", "*.sqlite3-*")
 _IGNORED = "\n".join([*PRIVATE, ".venv/", "__pycache__/", ""])
 
-#: All but ``.env``.
+#: The files that pytest takes settings from, in the nearest directory that has one.
+PYTEST_READS = (
+    "pytest.ini",
+    ".pytest.ini",
+    "pytest.toml",
+    "pyproject.toml",
+    "tox.ini",
+    "setup.cfg",
+)
+PYTEST_INI = "# Keeps pytest from using the settings of the project around this one.\n[pytest]\n"
+
+#: What every project has, besides ``.env``.
 FILES = {"bot.py": _BOT, "test_bot.py": _TEST, ".gitignore": _IGNORED}
 
 

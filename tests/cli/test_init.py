@@ -65,6 +65,17 @@ def test_the_project_passes_its_test_with_no_plugin_and_is_typed(tmp_path):
     run("-m", "mypy", "--strict", "--follow-imports=silent", "bot.py", "test_bot.py")
 
 
+async def test_a_project_inside_the_clone_passes_without_the_clones_plugins(tmp_path):
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    await run_cli("init", "mybot")
+    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [sys.executable, "-m", "pytest"]
+    done = await trio.run_process(command, cwd="mybot", env=env, capture_stdout=True)
+    assert b"1 passed in" in done.stdout
+    await run_cli("init")
+    assert not (tmp_path / "pytest.ini").exists()  # it would outrank the folder's own settings
+
+
 async def test_it_overwrites_nothing(tmp_path):
     for name in FILES - {"test_bot.py"}:
         (tmp_path / name).write_text("# mine\n")
