@@ -6,13 +6,17 @@ code that makes the assumption.
 
 from __future__ import annotations
 
+import base64
+import itertools
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 import trio
 
 from .. import cards
 from .._api import answers, messages
 from .._api.auth.proof import json_headers
+from .._api.scopes import SCOPE_MISSING
 from .._api.streams.answer import View
 from .._api.streams.live_card import LiveCard, insist
 from .._api.users.oauth import OFFLINE
@@ -21,7 +25,7 @@ from .._base.json import Object, as_text, dump
 from .._base.tasks import open_nursery
 from .._bot.events.card_action import CardAction
 from .._bot.events.event import Event
-from .._content.writing import Markdown
+from .._content.writing import Image, Markdown
 from .._net.http import Response
 from .prompts import ask
 from .trial import Failed, Skipped, Trial, uninterrupted
@@ -29,6 +33,11 @@ from .trial import Failed, Skipped, Trial, uninterrupted
 #: More than the five a second that one chat takes.
 BURST = 8
 _SEEN = "the user saw it"
+#: A PNG of a blue square.
+_PICTURE = (
+    "iVBORw0KGgoAAAANSUhEUgAAAEAAAABAAQMAAACQp+OdAAAAA1BMVEUzcP+DavBoAAAAD0lE"
+    "QVR42mNgGAWjgHwAAAJAAAHgTR1EAAAAAElFTkSuQmCC"
+)
 
 
 async def _own_id(trial: Trial) -> str:
@@ -117,6 +126,64 @@ async def resumed_stream(trial: Trial) -> str:
     return _SEEN
 
 
+async def streamed_table(trial: Trial) -> str:
+    """By calls of its own, so that nothing replaces the card before the user has looked."""
+    element = {"tag": "markdown", "element_id": "answer", "content": "selfcheck I"}
+    card, api = cards.card(element), trial.client.api
+    card["config"]["streaming_mode"] = True
+    body = {"type": "card_json", "data": dump(card)}
+    card_id = (await api.request("POST", "/cardkit/v1/cards", json=body)).get("card_id", "")
+    await insist(lambda: trial.send({"type": "card", "data": {"card_id": card_id}}))
+    sequence = itertools.count(1)
+
+    async def change(method: str, part: str, **fields: object) -> None:
+        path, ids = "/cardkit/v1/cards/{card_id}" + part, {"card_id": card_id}
+        await insist(
+            lambda: api.request(method, path, ids=ids, json=fields | {"sequence": next(sequence)})
+        )
+
+    for more in ("\n\n| a | b |\n| -", " | - |\n| 1 ", "| 2 |"):
+        element["content"] += more
+        await change("PUT", "/elements/answer/content", content=element["content"])
+    await change("PATCH", "/settings", settings=dump({"config": {"streaming_mode": False}}))
+    with suppress(Failed):
+        await trial.see("Does message I show a table, with no | in it?")
+        return _SEEN
+    await change("PUT", "", card={"type": "card_json", "data": dump(cards.card(element))})
+    await trial.see("Does it now?")
+    raise Failed("it showed only once the whole card was replaced")
+
+
+async def forwarded_file(trial: Trial) -> str:
+    sent = await trial.send(Image(base64.b64decode(_PICTURE)))
+    request = "Select the blue square, and combine and forward it to the same chat. Is it there?"
+    if not await ask(trial.lines, request):
+        raise Skipped("the user forwarded nothing")
+    latest = await trial.client.api.history(as_text(sent.get("chat_id")), limit=5)
+    forward = next((m for m in reversed(latest) if m.kind == "merge_forward"), None)
+    inside = await forward.forwarded() if forward else []
+    picture = next((a for m in inside if m.from_bot for a in m.attachments), None)
+    if forward is None or picture is None:
+        raise Skipped("no merged forward of the picture is among the last five messages")
+    answers_to = {}
+    for whose, id in (("its own", picture.message_id), ("the forward's", forward.message_id)):
+        try:
+            path, ids = (
+                f"{messages.MESSAGE}/resources/{{key}}",
+                {"message_id": id, "key": picture.key},
+            )
+            async with trial.client.api.download(path, ids=ids, params={"type": "image"}):
+                answers_to[whose] = "served"
+        except ApiError as error:
+            if error.code == SCOPE_MISSING:
+                raise
+            answers_to[whose] = f"code {error.code}"
+    detail = ", ".join(f"{answer} under {whose} id" for whose, answer in answers_to.items())
+    if "served" not in answers_to.values():
+        raise Failed(detail)
+    return detail
+
+
 async def chat_rate_limit(trial: Trial) -> str:
     """Past the client's pacing and retries, which would hide the refusal."""
     transport, refused = trial.transport, list[tuple[LarkError, Response | None]]()
@@ -125,7 +192,7 @@ async def chat_rate_limit(trial: Trial) -> str:
     headers = json_headers(settings) | {"authorization": f"Bearer {token}"}
 
     async def send() -> None:
-        body = dump(trial.body("text", dump({"text": "selfcheck I: one of a burst"}))).encode()
+        body = dump(trial.body("text", dump({"text": "selfcheck J: one of a burst"}))).encode()
         response = None
         try:
             with uninterrupted():
@@ -143,7 +210,7 @@ async def chat_rate_limit(trial: Trial) -> str:
         if not answers.is_rate_limit(error):
             raise error
     error, response = refused[0]
-    await trial.send("selfcheck I: after the burst")
+    await trial.send("selfcheck J: after the burst")
     stated = response and {"x-ogw-ratelimit-reset", "retry-after"} & response.headers.keys()
     header = "a wait header" if stated else "no wait header"
     return f"{len(refused)} of {BURST} got code {error.code}, with {header}"
@@ -182,9 +249,9 @@ async def form_click(trial: Trial) -> str:
             await nursery.start(client.serve)
             connecting.deadline = float("inf")
             box = cards.text_input("words", "Type anything")
-            await trial.send(cards.card("selfcheck J", cards.form(form, box, submit="Send")))
+            await trial.send(cards.card("selfcheck K", cards.form(form, box, submit="Send")))
             try:
-                await trial.see('Type in message J and press Send. Does "Received" pop up?')
+                await trial.see('Type in message K and press Send. Does "Received" pop up?')
             except Failed:
                 if clicks:
                     raise
@@ -209,6 +276,8 @@ PROBES: dict[Callable[[Trial], Awaitable[str]], str] = {
     post_markdown: "A post shows headings, tables and code",
     edit_across_types: "An edit may change a text to a post and back",
     resumed_stream: "A stream can go on in the card that its message leads to",
+    streamed_table: "A streamed table renders without a last full replace",
+    forwarded_file: "A file in a merged forward can be fetched",
     chat_rate_limit: "A chat's rate limit is recognised and passes",
     device_flow: "The device flow begins where the official CLI's does",
     form_click: "A form's click comes by the long connection and names its form",

@@ -26,9 +26,10 @@ from .terminal import printable
 from .trial import Failed, Skipped, Trial
 
 _NOTICE = """\
-This sends up to 20 messages as the app {app} to {chat}, where all members will see them:
-short texts, three cards, and a burst of {burst} that meets the chat's rate limit. Each begins with
-"selfcheck" and mentions no person. It asks what you see, and then recalls them all.
+This sends up to 22 messages as the app {app} to {chat}, where all members will see them:
+short texts, four cards, a blue square, and a burst of {burst} that meets the chat's rate limit.
+Each text begins with "selfcheck" and mentions no person. It asks what you see, and then recalls
+them all. If you forward the square when it asks, it reads the chat's last five messages to find it.
 The report stays on this machine, and holds no secret, id or text of yours."""
 _UNTRIED = (
     "Not tried, as it takes hours: whether time with no connection uses up an event's retries."
@@ -123,7 +124,7 @@ def main(args: argparse.Namespace) -> int:
         raise ConfigError(
             f"--chat takes a chat id (oc_...), an open id (ou_...) or an email, not {chat!r}"
         ) from None
-    client = Client.from_env()
+    client = Client.from_env(inbox="memory")
     parts_of(client).settings.require_credentials()
     path = args.report or time.strftime("selfcheck-%Y%m%d-%H%M%S.txt")
     return trio.run(_selfcheck, client, chat, to, path)

@@ -11,6 +11,7 @@ from lark_trio._cli.probes import PROBES
 from lark_trio.testing import Response
 
 QUESTION = r"([^\n]*\?) \[y/[^\]]*\] |The report is in"
+RESOURCE = "/im/v1/messages/{id}/resources/{key}"
 TYPED = "my private words"
 
 
@@ -41,6 +42,13 @@ async def scripted(platform, chat, answers):
 @pytest.mark.parametrize("with_value", [True, False])
 async def test_all_holds_on_the_embedded_platform(platform, with_value):
     chat = platform.chat(group=True)
+
+    def refuse_under_the_inner_id(request):
+        if request.ids["id"] != forward.message_id:
+            return Response({"code": 234003}, 400)
+        platform.fail("/im/v1/messages", code=230020)  # even if the burst is slow here
+        return b"picture"
+
     async with at_terminal("selfcheck", "--chat", chat.id, env=credentials(platform)) as terminal:
         while question := (await terminal.expect(QUESTION))[1]:
             if question == "Go on?":
@@ -58,14 +66,22 @@ async def test_all_holds_on_the_embedded_platform(platform, with_value):
                 assert re.search(r"<at .*END$", chat.messages[-1].text)
             elif "one two three" in question:
                 assert chat.messages[-1].text.endswith("one two three")
-                platform.fail("/im/v1/messages", code=230020)  # even if the burst is slow here
+            elif "show a table" in question:
+                assert chat.messages[-1].text.endswith("| - | - |\n| 1 | 2 |")
+                assert [r.method for r in platform.requests[-5:]] == ["POST", *["PUT"] * 3, "PATCH"]
+            elif "blue square" in question:
+                forward = await chat.forward(chat.messages[-1], deliver=False)
+                platform.route("GET", RESOURCE, refuse_under_the_inner_id)
             await terminal.type("y\n")
         assert await terminal.status() == 0, terminal.shown
     assert "code 230020, with no wait header" in findings()["chat_rate_limit"][1]
     assert having("ok") == {*(p.__name__ for p in PROBES), "recall"}
+    assert findings()["forwarded_file"][1] == (
+        "code 234003 under its own id, served under the forward's id"
+    )
     assert ("without" in findings()["form_click"][1]) != with_value
     assert all(m.recalled and not m.pinged for m in chat.messages)
-    assert 11 <= len(chat.messages) <= 20
+    assert 11 <= len(chat.messages) <= 22
     assert "Traceback" not in terminal.shown
     assert_private(platform, chat)
 
@@ -79,11 +95,32 @@ async def test_nothing_is_sent_without_a_yes(platform, answers):
 
 async def test_what_the_user_does_not_see_fails(platform):
     chat = platform.chat()
-    assert (await scripted(platform, chat, "Ｙ\r\n" + "n\n" * 6 + "y\ny"))[0] == 1
+    assert (await scripted(platform, chat, "Ｙ\r\n" + "n\n" * 9 + "y\ny"))[0] == 1
     by_eye = {"text_node", "zero_width_space", "card_escapes", "bare_url", "post_markdown"}
-    assert having("FAIL") == by_eye | {"resumed_stream", "form_click"}
+    assert having("FAIL") == by_eye | {"resumed_stream", "streamed_table", "form_click"}
     assert CLICK in findings()["form_click"][1]
     assert all(message.recalled for message in chat.messages)
+
+
+@pytest.mark.parametrize(("refusals", "verdict"), [(0, "ok"), (2, "FAIL")])
+async def test_a_table_that_needs_a_replace_and_a_forward(platform, refusals, verdict):
+    chat, answers = platform.chat(), {"Go on?": "y", "Does it now?": "y"}
+    platform.fail("/resources/", code=234043, times=refusals)
+    async with at_terminal("selfcheck", "--chat", chat.id, env=credentials(platform)) as terminal:
+        while question := (await terminal.expect(QUESTION))[1]:
+            if "show a table" in question:
+                answers[question] = "n"
+            elif "blue square" in question:
+                answers[question] = "y"
+                await chat.forward(chat.messages[-1], deliver=False)
+            await terminal.type(answers.get(question, "s") + "\n")
+        assert await terminal.status() == 1
+    assert findings()["streamed_table"] == (
+        "FAIL",
+        "it showed only once the whole card was replaced",
+    )
+    assert findings()["forwarded_file"][0] == verdict
+    assert_private(platform, chat)
 
 
 async def test_a_platform_that_differs_fails_whatever_the_user_says(platform):
@@ -102,9 +139,9 @@ async def test_a_platform_that_differs_fails_whatever_the_user_says(platform):
     platform.route("POST", "/im/v1/messages", send)
     platform.route("POST", "/cardkit/v1/cards/id_convert", lambda _: {"card_id": "card_other"})
     platform.fail("/device_authorization", code=1, status=404)
-    status, out, _ = await scripted(platform, chat, "y\ny\ny\nn\n")
+    status, out, _ = await scripted(platform, chat, "y\ny\ny\ns\ns\nn\n")
     assert (status, having("ok")) == (1, {"bare_url", "post_markdown"})
-    assert having("skip") == {"form_click"}
+    assert having("skip") == {"streamed_table", "forwarded_file", "form_click"}
     assert findings()["chat_rate_limit"] == ("FAIL", "ApiError, code 987654, HTTP 400")
     assert findings()["recall"] == ("FAIL", f"0 of {len(sent)}")
     assert f"too fast in {chat.id}" in out
