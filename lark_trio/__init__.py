@@ -33,8 +33,10 @@ from ._bot.events.user import User
 from ._bot.routing.router import Router
 from ._bot.routing.signatures import CallNext
 from ._bot.state.maps import StateMap
+from ._bot.transcript import Turn
 from ._client.asgi import WebhookApp
 from ._client.client import Client
+from ._content.links import DocumentLink
 from ._content.media import Audio, Video
 from ._content.writing import Content, File, Image, Markdown, Mention
 
@@ -53,6 +55,7 @@ __all__ = [
     "ConfigError",
     "Content",
     "DoNotRetry",
+    "DocumentLink",
     "Event",
     "File",
     "GaveUpError",
@@ -79,6 +82,7 @@ __all__ = [
     "Timer",
     "Timing",
     "TooManyConnectionsError",
+    "Turn",
     "User",
     "Video",
     "WebhookApp",

@@ -20,7 +20,8 @@ from .._api.users.credential import OnBehalf
 from .._api.users.grants import Grants
 from .._api.users.oauth import parse_open_id, parse_scopes
 from .._base.json import as_text
-from . import directory, fetching
+from .._content.links import DocumentLink
+from . import directory, documents, fetching
 from .directory import ChatInfo
 from .events.context import Context, NoSession
 from .events.message import Message, from_items
@@ -58,6 +59,14 @@ class Api(BaseApi):
         """The last `limit` messages of a chat or a topic, oldest first, less recalled ones."""
         items = await fetching.latest(self, chat_or_thread_id, limit)
         return await from_items(items, self._context, random_seed())
+
+    async def document(self, link: DocumentLink | str) -> str:
+        """The plain text of a document or a wiki's page, by one of `Message.links` or by its URL.
+
+        Call it on what `Message.as_user` gives, or the user reads whatever the bot can. A sheet or
+        a table raises `ValueError`, in a wiki too.
+        """
+        return await documents.text_of(self, documents.parse(link, self._transport.settings.domain))
 
     async def user(self, id: str) -> User:
         """A user's name and the like, by open, union or user id. It may be five minutes old."""

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager
+from typing import Any
+
 from .._api.api import BaseApi
 from .._api.messages import MESSAGE
 from .._api.scopes import needing
@@ -27,6 +31,15 @@ async def get(api: BaseApi, message_id: str) -> tuple[Object, list[Object]]:
     if own is None or own.get("deleted"):
         raise ApiError(f"the message {message_id} was recalled or deleted", code=RECALLED)
     return own, [item for item in items if item is not own]
+
+
+async def unless_gone(api: BaseApi, message_id: str) -> Object | None:
+    try:
+        return (await get(api, message_id))[0]
+    except ApiError as error:
+        if error.code in GONE:
+            return None
+        raise
 
 
 def written_at(item: Object) -> float:
@@ -59,20 +72,38 @@ async def latest(api: BaseApi, container_id: str, limit: int) -> list[Object]:
             f"history takes a chat id (oc_...) or a topic's id (omt_...), not {container_id!r}: "
             "pass message.thread_id or message.chat_id"
         )
-    if type(limit) is not int or limit < 1:
-        raise ValueError(f"limit must be 1 or more messages, not {limit!r}")
-    params = {
-        "container_id_type": "chat" if container_id.startswith("oc_") else "thread",
-        "container_id": container_id,
-        "sort_type": "ByCreateTimeDesc",
-        "page_size": min(limit, _PAGE),
-        **_WHOLE_CARDS,
-    }
+    check_limit(limit)
     found = []
-    with needing("im:message:readonly", "im:message.group_msg"):
-        async for item in api.paginate("GET", "/im/v1/messages", params=params):
+    with listing():
+        async for item in newest_first(api, container_id, min(limit, _PAGE)):
             if isinstance(item, dict) and not item.get("deleted"):
                 found.append(item)
             if len(found) == limit:
                 break
     return found[::-1]
+
+
+def check_limit(limit: int) -> None:
+    if type(limit) is not int or limit < 1:
+        raise ValueError(f"limit must be 1 or more messages, not {limit!r}")
+
+
+def listing() -> AbstractContextManager[None]:
+    return needing("im:message:readonly", "im:message.group_msg")
+
+
+def newest_first(
+    api: BaseApi, container_id: str, page: int = _PAGE, until: float = 0
+) -> AsyncIterator[Any]:
+    """A chat's or a topic's messages. `until` spares a chat's later ones, to within a second."""
+    is_topic = container_id.startswith("omt_")
+    params = {
+        "container_id_type": "thread" if is_topic else "chat",
+        "container_id": container_id,
+        "sort_type": "ByCreateTimeDesc",
+        "page_size": page,
+        **_WHOLE_CARDS,
+    }
+    if until and not is_topic:
+        params["end_time"] = int(until) + 1
+    return api.paginate("GET", "/im/v1/messages", params=params)

@@ -42,6 +42,11 @@ def unwrap_edited(text: str) -> str:
     return re.sub(r"</p>\n?<p>", "\n", text.removeprefix("<p>").removesuffix("</p>"))
 
 
+def as_written(pieces: list[Piece]) -> str:
+    """A text of the bot's, less the zero-width spaces that kept its markup from working."""
+    return re.sub(r"(?<=[<\]!])\u200b", "", join(pieces)).strip()
+
+
 def _words(kind: str, content: Object, roster: Roster) -> list[Piece]:
     match kind:
         case "post":

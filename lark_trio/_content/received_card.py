@@ -26,14 +26,45 @@ Line = Iterable[Piece]
 
 
 def read(content: Object, roster: Roster) -> list[Piece]:
-    source = content.get("user_dsl")
-    card = as_object(source) or load_object(as_text(source)) or content
+    card = _source(content)
     if not _is_digest(card) and (lines := list(_lines(card, roster, MAX_DEPTH))):
         return received_post.as_lines(lines)
     digest = received_post.read(content, roster)
     if any(isinstance(piece, str) and piece.startswith(NO_DIGEST) for piece in digest):
         return [labels.label("card", as_text(content.get("title")))]
     return digest
+
+
+def answer(content: Object, roster: Roster) -> list[Piece]:
+    """What the bot's card says: of a stream its answer, and of another all but its controls."""
+    card = _source(content)
+    elements = map(as_object, as_list(as_object(card.get("body")).get("elements")))
+    if streamed := [e for e in elements if as_text(e.get("element_id")).startswith("answer")]:
+        return received_post.as_lines(_lines(streamed, roster, MAX_DEPTH))
+    return read(as_object(_without_asides(card, MAX_DEPTH)), roster)
+
+
+def _without_asides(value: object, depth: int) -> object:
+    if not depth or _is_aside(as_object(value)):
+        return None
+    if isinstance(value, list):
+        return [_without_asides(item, depth - 1) for item in value]
+    if isinstance(value, dict):
+        return {name: _without_asides(item, depth - 1) for name, item in value.items()}
+    return value
+
+
+def _is_aside(node: Object) -> bool:
+    """A control, or a stream's panel of reasoning or its line of status."""
+    first = as_object(next(iter(as_list(node.get("elements"))), None))
+    is_panel = node.get("tag") == "collapsible_panel"
+    name = as_object((first if is_panel else node).get("text")).get("element_id")
+    return as_text(node.get("tag")) in CONTROLS or name in ("reasoning", "status")
+
+
+def _source(content: Object) -> Object:
+    source = content.get("user_dsl")
+    return as_object(source) or load_object(as_text(source)) or content
 
 
 def _is_digest(card: Object) -> bool:

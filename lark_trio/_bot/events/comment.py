@@ -14,6 +14,7 @@ from ..._content.addressing import Bot
 from ..._content.labels import label
 from ..._content.mentions import Piece, as_read
 from ..._content.writing import Mention
+from .. import documents
 from .event import Event
 from .identity import bot_of
 from .user import User, user_of
@@ -85,7 +86,7 @@ class Comment(Event):
         """Fetch `text` and `quote`. For a handler of ``on_comment``, that is done already."""
         if self._thread is not None:
             return
-        self._file = await self._find_file()
+        self._file = await documents.resolve(self.api, self.file_token, self.file_type)
         with needing("docs:document.comment:read"):
             thread, reply = await self._fetch_when_readable()
         await self.api.bot()
@@ -124,15 +125,6 @@ class Comment(Event):
                     advice = f"a {kind} takes no new comment instead: send its author a message"
                     raise reworded(error, f"{error}; {advice}") from None
         await self._post(_COMMENTS, {"reply_list": {"replies": [reply]}})
-
-    async def _find_file(self) -> tuple[str, str]:
-        """A wiki's page is a document under another token."""
-        if self.file_type != "wiki":
-            return self.file_token, self.file_type
-        params = {"token": self.file_token}
-        found = await self.api.request("GET", "/wiki/v2/spaces/get_node", params=params)
-        node = as_object(found.get("node"))
-        return as_text(node.get("obj_token")), as_text(node.get("obj_type"))
 
     async def _fetch_when_readable(self) -> tuple[Object, Object]:
         for pause in PAUSES:

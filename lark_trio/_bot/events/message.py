@@ -9,13 +9,14 @@ from datetime import datetime
 from typing import Any
 
 from ..._api.attachments import Attachment
-from ..._base.errors import ApiError
 from ..._base.json import Object, as_list, as_object, as_text, load_object
-from ..._content import addressing, reading
+from ..._content import addressing, links, reading, received_card
+from ..._content.links import DocumentLink
 from ..._content.mentions import Piece, Roster, as_command, as_read, has_mention
 from ..._content.writing import Mention
 from ..._wire.envelope import Envelope, of_fetched
-from .. import fetching
+from .. import fetching, transcript
+from ..transcript import Turn
 from .acting import ByUser
 from .context import Context, NoSession
 from .identity import bot_of
@@ -158,20 +159,20 @@ class Message(ByUser):
             for kind, key, name in reading.files(self.kind, self.content)
         )
 
+    @property
+    def links(self) -> tuple[DocumentLink, ...]:
+        """The documents, wiki pages, sheets and tables that it links to, each once."""
+        return links.find(self.text, self._context.transport.settings.domain)
+
     async def react(self, emoji: str) -> str:
         """Add a reaction such as ``"THUMBSUP"``, and return its id."""
         return await self._context.api.react(self.message_id, emoji)
 
     async def parent(self) -> Message | None:
         """The message that this one quotes; in a topic, its root. None if none, or if recalled."""
-        if self.parent_id is None:
+        item = await fetching.unless_gone(self.api, self.parent_id) if self.parent_id else None
+        if item is None:
             return None
-        try:
-            item, _ = await fetching.get(self.api, self.parent_id)
-        except ApiError as error:
-            if error.code in fetching.GONE:
-                return None
-            raise
         item["chat_type"] = self._message.get("chat_type")
         return (await self._related([item]))[0]
 
@@ -187,6 +188,32 @@ class Message(ByUser):
         for message in messages:
             message._forward_id = self._forward_id or self.message_id
         return messages
+
+    async def transcript(self, *, limit: int = 50) -> list[Turn]:
+        """The last `limit` messages of its conversation, oldest first, ending with this one.
+
+        That is its topic, or else the direct chat, or else in a group its chain of replies.
+        """
+        fetching.check_limit(limit)
+        await self.api.bot()
+        is_direct = self.is_direct
+        if not (self._message.get("chat_type") or self.thread_id):  # it was fetched
+            is_direct = (await self.api.chat(self.chat_id)).is_direct
+        items = await transcript.before(self.api, self._message, is_direct, limit - 1)
+        earlier, names = await from_items(items, self._context, ""), dict[str, str]()
+        turns = [await message._turn(names) for message in [*earlier, self]]
+        return [turn for turn in turns if turn.text]
+
+    async def _turn(self, names: dict[str, str]) -> Turn:
+        ids = as_object(as_object(self.data.get("sender")).get("sender_id"))
+        bot, who = bot_of(self), as_text(ids.get("app_id") or ids.get("open_id"))
+        if bot.has_id(who):
+            is_card = self.kind == "interactive"
+            said = received_card.answer(self.content, self._roster()) if is_card else self._pieces()
+            return Turn("assistant", bot.name, reading.as_written(said))
+        if who and who not in names and not self.from_bot:
+            names[who] = await transcript.name_of(self.api, who)
+        return Turn("user", names.get(who, who), self.text)
 
     async def _related(self, items: list[Object]) -> list[Message]:
         self._fetches += 1
