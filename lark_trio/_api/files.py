@@ -14,7 +14,7 @@ import trio
 
 from .._base.json import as_text, dump
 from .._base.settings import MIB
-from .._content.media import Audio, Video
+from .._content.media import Audio, Video, seconds_of
 from .._content.writing import File, Image, Part
 from . import forms
 from .transport import Transport
@@ -27,8 +27,6 @@ _FILE_TYPES = {
     **dict.fromkeys([".xls", ".xlsx"], "xls"),
     **dict.fromkeys([".ppt", ".pptx"], "ppt"),
 }
-#: How WAV, MP3 and FLAC begin. A voice message can be none of them.
-_NOT_OPUS = (b"RIFF", b"ID3", b"\xff\xfb", b"\xff\xf3", b"fLaC")
 _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 
 Media = Image | File | Audio | Video
@@ -57,21 +55,22 @@ async def upload(transport: Transport, item: Media) -> tuple[str, bytes]:
     """The key, and the name and bytes that were uploaded."""
     data, name = await _load(item)
     kind = "image" if isinstance(item, Image) else "file"
-    body, headers = await forms.encode(_fields(item, name), {kind: (name, data)})
+    body, headers = await forms.encode(await _fields(item, name, data), {kind: (name, data)})
     answer = await transport.send("POST", f"/im/v1/{kind}s", body, headers, safe=True)
     return as_text(answer.get(f"{kind}_key")), name.encode() + data
 
 
-def _fields(item: Media, name: str) -> dict[str, object]:
+async def _fields(item: Media, name: str, data: bytes) -> dict[str, object]:
     if isinstance(item, Image):
         return {"image_type": "message"}
     if isinstance(item, File):  # never opus or mp4, which a file message may not hold
         file_type = _FILE_TYPES.get(os.path.splitext(name)[1].lower(), "stream")
         return {"file_type": file_type, "file_name": name}
+    seconds = await trio.to_thread.run_sync(seconds_of, item, data)
     return {
         "file_type": "opus" if isinstance(item, Audio) else "mp4",
         "file_name": name,
-        "duration": None if item.duration is None else round(item.duration * 1000),
+        "duration": None if seconds is None else round(seconds * 1000),
     }
 
 
@@ -94,11 +93,6 @@ async def _load(item: Media) -> tuple[bytes, str]:
     if not 0 < len(data) <= limit:
         problem = f"over the platform's limit of {limit // MIB} MB" if data else "empty"
         raise ValueError(f"cannot upload {name!r}: it is {problem}")
-    if isinstance(item, Audio) and data.startswith(_NOT_OPUS):
-        raise ValueError(
-            "a voice message must be Opus: convert it, as with `ffmpeg -i in.mp3 -c:a libopus "
-            "out.opus`, or send it as a File"
-        )
     return data, name
 
 

@@ -6,6 +6,7 @@ import json
 import anyio
 import pytest
 import trio
+from media import FILM, OPUS
 from pages import run
 from support import codes, on_both, recorder, run_cli
 
@@ -295,11 +296,11 @@ async def test_comments(platform):
 async def test_voice_and_video(platform, tmp_path):
     api, chat = platform.client().api, platform.chat()
     for _ in range(2):
-        await api.send(chat.id, Audio(b"OggS", duration=1.5), key="once")
-    await api.send(chat.id, Video(b"film", duration=2, cover=PNG))
+        await api.send(chat.id, Audio(OPUS, duration=1.5), key="once")
+    await api.send(chat.id, Video(FILM, duration=2, cover=PNG))
     await api.send(chat.id, File(b"film", name="a.mp4"))
     voice, video, _ = chat.messages
-    assert (voice.kind, video.kind, video.file) == ("audio", "media", ("video.mp4", b"film"))
+    assert (voice.kind, video.kind, video.file) == ("audio", "media", ("video.mp4", FILM))
     assert video.content["image_key"].startswith("img_")
     forms = [r.body for r in platform.requests if r.path.endswith("/files")]
     assert b"\r\n1500\r\n" in forms[0]
@@ -315,7 +316,7 @@ async def test_voice_and_video(platform, tmp_path):
 
 async def test_the_platform_refuses_what_does_not_match(platform):
     api, chat = platform.client().api, platform.chat()
-    opus, stream = await api.upload(Audio(b"OggS")), await api.upload(File(b"x", name="a.opus"))
+    opus, stream = await api.upload(Audio(OPUS)), await api.upload(File(b"x", name="a.opus"))
     for kind, key, code in [
         ("file", opus, 230055),
         ("media", opus, 230055),
@@ -373,8 +374,8 @@ async def test_the_examples(platform):
         assert answer.text == "Ann, I read: The disk is full"
     client = run("context-voice", platform.client())["client"]
     async with platform.serve(run("context-comment", client)["client"]):
-        await chat.send_voice(b"OggS", duration=0.9)
-        assert (await chat.next_message()).file == ("voice.opus", b"OggS")
+        await chat.send_voice(OPUS, duration=0.9)
+        assert (await chat.next_message()).file == ("voice.opus", OPUS)
         await chat.comment("why", quote="p")
         assert await chat.next_comment() == "You asked 'why' about 'p'"
 
