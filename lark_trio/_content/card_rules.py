@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from .._base.json import Object, as_object, as_text
@@ -16,6 +16,11 @@ MAX_BYTES = 30 * 1024
 MAX_ELEMENTS = 200
 MAX_TABLES = 5
 MAX_DEPTH = 5
+#: Characters of a button's text, or of a control's placeholder.
+MAX_LABEL = 100
+#: Of a card's JSON. No card that the platform takes comes near either.
+_MAX_LEVELS = 100
+_MAX_VALUES = 200_000
 
 #: The keys that hold elements. Others hold data, such as a button's value or a table's rows.
 _BRANCHES = frozenset(
@@ -59,10 +64,35 @@ def elements_of(value: object, path: str = "", within: tuple[str, ...] = ()) -> 
                 yield from elements_of(item, f"{path}.{key}" if path else key, inner)
 
 
+def check_bounds(card: object) -> None:
+    """Refuse what is too deep, or too repetitive, to be walked at all."""
+    level, count = [card], 0
+    for _ in range(_MAX_LEVELS):
+        boxes = [
+            each.values() if isinstance(each, Mapping) else each
+            for each in level
+            if not isinstance(each, str) and isinstance(each, dict | list | tuple | Mapping)
+        ]
+        if (count := count + sum(map(len, boxes))) > _MAX_VALUES:
+            raise ValueError(f"a card may take {MAX_BYTES} bytes, and this one takes far more")
+        if not (level := [item for box in boxes for item in box]):
+            return
+    raise ValueError(
+        f"a card's containers may nest {MAX_DEPTH} deep, and this one's JSON is over "
+        f"{_MAX_LEVELS} deep: take elements out of their parents, and let none hold itself"
+    )
+
+
+def controls_outside_forms(card: object) -> Iterator[Object]:
+    found = elements_of(card)
+    return (each.element for each in found if each.tag in _CONTROLS and "form" not in each.within)
+
+
 def check_card(card: Object) -> None:
     """Raise a `ValueError` with the path, the rule and the fix, if `card` breaks a rule."""
     if not isinstance(card, dict):
         raise TypeError(f"a card is a dict, not {type(card).__name__}: build one with cards.card")
+    check_bounds(card)
     for path, problem in _problems(card):
         raise ValueError(f"the card breaks a rule at {path}: {problem}")
 
@@ -82,6 +112,7 @@ def _problems(card: Object) -> _Problems:
         yield from _count(found)
         yield from _tables(found)
         for each in found:
+            yield from _children(each.element, each.path)
             yield from ((each.path, problem) for problem in _element(each))
         yield from _duplicates(found)
     else:
@@ -110,11 +141,18 @@ def _size(card: Object) -> _Problems:
 def _frame(card: Object) -> _Problems:
     if as_object(card.get("config")).get("update_multi") is False:
         yield "config.update_multi", "a 2.0 card is always shared. Set it to true, or leave it out"
-    elements = as_object(card.get("body")).get("elements")
+    for key in ("elements", "i18n_elements"):
+        if key in card:
+            yield key, "a 2.0 card has its elements in its body. Move them to body.elements"
+    yield from _children(as_object(card.get("body")), "body")
+
+
+def _children(parent: Object, path: str) -> _Problems:
+    elements = parent.get("elements")
     for index, element in enumerate(elements if isinstance(elements, list | tuple) else ()):
-        if element is None or isinstance(element, list | tuple | str):
+        if not isinstance(element, dict):
             yield (
-                f"body.elements[{index}]",
+                f"{path}.elements[{index}]",
                 f"an element is a dict, not {type(element).__name__}. "
                 "Use a builder, and pass a list of them as *elements",
             )
@@ -153,6 +191,9 @@ def _element(found: Found) -> Iterator[str]:
             "an element_id is a letter, then up to 19 letters, digits or underscores. "
             f"Change {element_id!r}"
         )
+    label = as_object(element.get("text" if tag == "button" else "placeholder")).get("content")
+    if tag in _CONTROLS and (length := len(as_text(label))) > MAX_LABEL:
+        yield f"a label may have {MAX_LABEL} characters, and this one has {length}. Shorten it"
     if _needs_name(found) and not element.get("name"):
         yield f"a form and each control in it need a name. Give this {tag} one"
     if tag == "button" and "form" in within and not _form_action(element):

@@ -8,6 +8,7 @@ from typing import Any
 
 from .._base.json import Object, as_list, as_object, as_text
 from .blocks import Block, margin, tables
+from .card_rules import check_bounds
 from .sanitising import defuse_mentions
 from .splitting import cut_at
 
@@ -19,6 +20,7 @@ _CHILDREN = ("elements", "columns")
 
 def spread(card: Object) -> list[Object]:
     """`card` as a run of cards with few enough tables. Only the first has the header."""
+    check_bounds(card)
     elements = _elements(card)
     if _count(elements, "markdown") == 0 or _count(elements) <= MAX_TABLES:
         return [card]
@@ -38,6 +40,7 @@ def spread(card: Object) -> list[Object]:
 
 def squeeze(card: Object) -> Object:
     """`card` as one card, with the Markdown tables that it has no room for as code."""
+    check_bounds(card)
     elements = _elements(card)
     room = max(MAX_TABLES - _count(elements, "table"), 0)
     if _count(elements, "markdown") <= room:

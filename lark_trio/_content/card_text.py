@@ -10,6 +10,9 @@ from .sanitising import defuse_mentions, for_card, is_special, rewrite
 from .splitting import Cut, cut, cut_at
 from .writing import RICH_BYTES, card_markdown, wire_size
 
+#: The characters in which to look for a surplus table, before looking further.
+_FIRST_REACH = 256
+
 
 def first_card(text: str, room: int = RICH_BYTES) -> Cut:
     """How much of raw Markdown one card holds: within `room` once sanitised, and three tables."""
@@ -37,7 +40,7 @@ def _size(text: str) -> int:
 
 def _before_surplus_table(text: str) -> Cut | None:
     """Reads little further than it must, as a text of small tables makes many cards."""
-    end, reach = 0, 256
+    end, reach = 0, _FIRST_REACH
     while end < len(text):
         end, reach = text.find("\n", reach) + 1 or len(text), reach * 4
         if surplus := tables(text[:end])[MAX_TABLES:]:
@@ -62,7 +65,7 @@ class Draft:
         self._tables = 0  # in it, less that one
 
     def first_card(self, text: str, room: int = RICH_BYTES) -> Cut:
-        if len(text) <= room:
+        if len(text) <= room and not self._brings_many_tables(text):
             safe, count = self._read(text)
             if count <= MAX_TABLES and wire_size(safe) <= room:
                 return Cut(len(text))
@@ -70,6 +73,11 @@ class Draft:
 
     def markdown(self, text: str) -> str:
         return self._read(text)[0]
+
+    def _brings_many_tables(self, text: str) -> bool:
+        """If so, to parse all of it for each of its cards would be quadratic."""
+        unread = text.removeprefix(self._settled)
+        return len(unread) > _FIRST_REACH and _before_surplus_table(unread) is not None
 
     def _read(self, text: str) -> tuple[str, int]:
         if text != self._last[0]:

@@ -15,7 +15,8 @@ from ._fields import (
     text_input,
     time_picker,
 )
-from ._layout import card, columns, panel, row, template
+from ._layout import card, columns, panel, row
+from ._template import template
 
 __all__ = [
     "button",

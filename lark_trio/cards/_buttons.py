@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from .._base.json import Object, as_text
 from .._content.card_actions import callback, submit_name
-from .._content.card_rules import elements_of
-from ._display import as_elements, plain
+from .._content.card_rules import check_bounds, elements_of
+from ._display import as_elements, copied, plain
 
 Style = Literal["default", "primary", "danger"]
 
@@ -52,8 +52,9 @@ def form(name: str, *fields: Object | str, submit: str = "Submit", confirm: str 
 
     Any other button among `fields` sends them too, with its own value.
     """
+    check_bounds(fields)
     send = button(submit, {"form": name}, style="primary", confirm=confirm, name=submit_name(name))
-    built = {"tag": "form", "name": name, "elements": _copied([*as_elements(fields), send])}
+    built = {"tag": "form", "name": name, "elements": copied([*as_elements(fields), send])}
     inside = [found.element for found in elements_of(built)]
     taken = {as_text(element.get("name")) for element in inside}
     names = (f"{name}_button_{number}" for number in itertools.count(1))
@@ -63,12 +64,3 @@ def form(name: str, *fields: Object | str, submit: str = "Submit", confirm: str 
             if "action_type" not in element:  # the older spelling
                 element.setdefault("form_action_type", "submit")
     return built
-
-
-def _copied(value: object) -> object:
-    """Unlike `copy.deepcopy`, this makes two buttons of one that is used twice."""
-    if isinstance(value, dict):
-        return {key: _copied(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_copied(item) for item in value]
-    return value

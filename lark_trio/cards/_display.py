@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from numbers import Number
+from typing import Any
 
 from .._base.json import Object
 from .._content.writing import card_markdown
@@ -11,12 +13,34 @@ from .._content.writing import card_markdown
 MAX_COLUMNS = 50
 
 
-def plain(content: str) -> Object:
-    return {"tag": "plain_text", "content": content}
+def words(content: object) -> str:
+    """A number is taken for its digits."""
+    if isinstance(content, bool) or not isinstance(content, str | Number):
+        raise TypeError(f"a card's text is a str or a number, not {type(content).__name__}")
+    return content if isinstance(content, str) else str(content)
+
+
+def plain(content: object) -> Object:
+    return {"tag": "plain_text", "content": words(content)}
 
 
 def as_elements(given: Iterable[Object | str]) -> list[Object]:
-    return [text(element) if isinstance(element, str) else element for element in given]
+    return [text(words(each)) if isinstance(each, str | Number) else each for each in given]
+
+
+def copied(value: Any) -> Any:
+    """Unlike `copy.deepcopy`, this makes two elements of one that is used twice."""
+    if isinstance(value, dict):
+        return {key: copied(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [copied(item) for item in value]
+    return value
+
+
+def at_tag(user_id: object) -> str:
+    if not isinstance(user_id, str) or not re.fullmatch(r"[\w-]+", user_id, re.ASCII):
+        raise ValueError(f"{user_id!r} is not a user's id: pass one like message.sender.open_id")
+    return f"<at id={user_id}></at>"
 
 
 def text(content: str) -> Object:
@@ -26,21 +50,17 @@ def text(content: str) -> Object:
 
 def markdown(content: str) -> Object:
     """Markdown. Mention tags and images that are not uploaded show as text."""
-    return {"tag": "markdown", "content": card_markdown(content)}
+    return {"tag": "markdown", "content": card_markdown(words(content))}
 
 
 def escape(content: str) -> str:
     """A user's text, made literal for use inside `markdown`."""
-    return re.sub(r"[!-/:-@\[-`{-~]", lambda found: f"&#{ord(found[0])};", content)
+    return re.sub(r"[!-/:-@\[-`{-~]", lambda found: f"&#{ord(found[0])};", words(content))
 
 
 def mention(user_id: str, *others: str, text: str = "") -> Object:
     """A line that pings these users, then plain `text`. The id ``"all"`` pings everyone."""
-    tags = []
-    for each in (user_id, *others):
-        if not isinstance(each, str) or not re.fullmatch(r"[\w-]+", each, re.ASCII):
-            raise ValueError(f"{each!r} is not a user's id: pass one like message.sender.open_id")
-        tags.append(f"<at id={each}></at>")
+    tags = map(at_tag, (user_id, *others))
     return {"tag": "markdown", "content": " ".join([*tags, escape(text)]).rstrip()}
 
 

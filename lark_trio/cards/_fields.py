@@ -11,7 +11,7 @@ from datetime import date, datetime, time
 
 from .._base.json import Object
 from .._content.card_actions import callback
-from ._display import plain
+from ._display import plain, words
 
 
 def text_input(
@@ -20,11 +20,13 @@ def text_input(
     """A box for text, `lines` high. With more than one, the text can hold line breaks."""
     if not isinstance(lines, int) or lines < 1:
         raise ValueError(f"lines must be a whole number, 1 or more, not {lines!r}")
-    built = _field("input", name) | {"label": plain(label), "required": required}
+    built = _field("input", name) | {"label": plain(label)}
+    if required:
+        built["required"] = True
     if lines > 1:
         built |= {"input_type": "multiline_text", "rows": lines}
     if initial:
-        built["default_value"] = initial
+        built["default_value"] = words(initial)
     return built
 
 
@@ -104,7 +106,7 @@ def _field(tag: str, name: str) -> Object:
 
 def _picker(tag: str, name: str, label: str, required: bool) -> Object:
     built = _field(tag, name) | {"placeholder": plain(label)}
-    if required:  # outside a form, the platform may refuse the key itself
+    if required:
         built["required"] = True
     return built
 

@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from .._base.json import Object
-from ._display import as_elements, plain
+from .._content.card_rules import check_bounds, controls_outside_forms
+from ._display import as_elements, copied, plain
 
 
-def card(*elements: Object | str, title: str = "", color: str = "blue") -> Object:
-    """A card that can be updated later. A ``str`` among the elements is plain text."""
+def card(*elements: Object | str, title: str | None = None, color: str = "blue") -> Object:
+    """A card that can be updated later. A ``str`` among the elements is plain text.
+
+    `color` is that of the title's background.
+    """
+    if title is None and color != "blue":
+        raise ValueError("color is that of a card's title: give it a title= too")
+    check_bounds(elements)
     built: Object = {
         "schema": "2.0",
         "config": {"update_multi": True},
         "body": {"elements": as_elements(elements)},
     }
-    if title:
+    if any("required" in control for control in controls_outside_forms(built)):
+        built = copied(built)
+        for control in controls_outside_forms(built):
+            control.pop("required", None)  # there, the platform may refuse the key itself
+    if title not in (None, ""):
         built["header"] = {"title": plain(title), "template": color}
     return built
-
-
-def template(
-    template_id: str, variables: Mapping[str, object] | None = None, *, version: str = ""
-) -> Object:
-    """A card published in the platform's card builder: its latest version, or `version`."""
-    data: Object = {"template_id": template_id}
-    if variables:
-        data["template_variable"] = dict(variables)
-    if version:
-        data["template_version_name"] = version
-    return {"type": "template", "data": data}
 
 
 def row(*elements: Object | str) -> Object:
@@ -48,7 +47,12 @@ def columns(
             f"weights must be {len(contents)} whole numbers from 1 to 5, one for each column, "
             f"not {weights!r}"
         )
-    stacks = [as_elements([each] if isinstance(each, dict | str) else each) for each in contents]
+    stacks = [
+        as_elements(
+            [each] if isinstance(each, dict | str) or not isinstance(each, Iterable) else each
+        )
+        for each in contents
+    ]
     cells = [
         {"tag": "column", "width": "weighted", "weight": weight, "elements": stack}
         for stack, weight in zip(stacks, weights, strict=True)

@@ -85,6 +85,7 @@ def _check_whole(card: Object, nodes: list[_Node], cardkit: bool) -> None:
     for holds, message, code in (
         (len(nodes) <= 200, "element exceeds the limit", 300305),
         (len(ids) == len(set(ids)), "duplicate element_id", 300301),
+        (not {"elements", "i18n_elements"} & card.keys(), "unknown property: elements", 0),
         (shared, "update_multi is false", 300302),
     ):
         _expect(holds, message, own_code=code if cardkit else 0)
@@ -97,6 +98,13 @@ def _check_places(nodes: list[_Node]) -> None:
         _expect(node.tag not in ("note", "action"), f"unsupported tag {node.tag}", 200861)
         _expect(node.tag not in ("table", "form") or not node.depth, f"a {node.tag} is nested")
         _expect(node.tag not in _BOXES or node.depth < 5, "containers nest over 5 deep")
+        _expect(
+            all(isinstance(child, dict) for child in as_list(node.fields.get("elements"))),
+            "an element is not an object",
+        )
+        if _INTERACTIVE.fullmatch(node.tag):
+            label = as_object(node.fields.get("text" if node.tag == "button" else "placeholder"))
+            _expect(len(as_text(label.get("content"))) <= 100, "a label is over 100 characters")
 
 
 def _check_forms(nodes: list[_Node]) -> None:

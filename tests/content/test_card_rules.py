@@ -74,6 +74,10 @@ BROKEN = {
     "no submit": (raw_form(FIELD), "body.elements[0]", "'submit'"),
     "note": (cards.card({"tag": "note"}), "body.elements[0]", "cards.text"),
     "unshared": (cards.card() | {"config": {"update_multi": False}}, "config.update_multi", "true"),
+    "label": (cards.card(cards.button("好" * 101, "a")), "body.elements[0]", "100 characters"),
+    "placeholder": (cards.card(cards.date_picker("d", "x" * 101)), "body.elements[0]", "has 101"),
+    "no body": (cards.card() | {"elements": [BUTTON]}, "elements", "body.elements"),
+    "no element": (cards.card(cards.panel("p", None)), "body.elements[0].elements[0]", "NoneType"),
     "template": (cards.template(""), "data.template_id", "its id"),
 }
 LOOKS_BROKEN = [{"tag": "table", "name": "a", "element_id": "!"}] * 201
@@ -82,6 +86,7 @@ ALLOWED = {
     "limits": cards.card(*[TABLE] * 5, *[cards.divider()] * 195),
     "size": cards.card("好" * 10_000),
     "depth": nested(5),
+    "label": cards.card(cards.button("好" * 100, "a")),
     "unknown": cards.card({"tag": "hologram", "name": "a", "x": 1}, cards.form("f", FIELD)),
     "data": cards.card(cards.button("Go", {"elements": LOOKS_BROKEN})),
     "variables": cards.template("AAq1", {"elements": LOOKS_BROKEN}),

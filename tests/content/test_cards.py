@@ -57,7 +57,7 @@ async def test_a_card_of_every_builder_arrives_and_its_texts_stay_text(platform)
         (
             cards.text_input("n", "L", lines=4, initial="x"),
             "input",
-            {"label": plain("L"), "required": False, "default_value": "x"}
+            {"label": plain("L"), "default_value": "x"}
             | {"input_type": "multiline_text", "rows": 4},
         ),
         (cards.checker("n", "L", checked=True), "checker", {"text": plain("L"), "checked": True}),

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from ... import cards
 from ..._base.json import Object
+from ..._content.card_rules import MAX_LABEL
 from ..._content.card_text import Draft
 from ..._content.splitting import Cut
 from ..._content.writing import RICH_BYTES, wire_size
@@ -33,9 +34,9 @@ class Options:
     interval: float = 0.2
 
     def __post_init__(self) -> None:
-        for name in ("placeholder", "stop_button"):
-            if not isinstance(text := getattr(self, name), str) or len(text) > MAX_LINE:
-                raise ValueError(f"{name} must be a str of {MAX_LINE} characters at most")
+        for name, most in (("placeholder", MAX_LINE), ("stop_button", MAX_LABEL)):
+            if not isinstance(text := getattr(self, name), str) or len(text) > most:
+                raise ValueError(f"{name} must be a str of {most} characters at most")
         interval = self.interval
         if not isinstance(interval, int | float) or not SHORTEST_INTERVAL <= interval < math.inf:
             raise ValueError(
