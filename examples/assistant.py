@@ -12,6 +12,8 @@ import lark_trio
 from lark_trio import cards, filters
 
 client = lark_trio.Client.from_env()
+client.require("cardkit:card:write", "cardkit:card:read", "im:message:readonly")
+client.require(events=["card.action.trigger"])  # the Stop button
 
 
 async def model(question: str, context: str) -> AsyncGenerator[str, None]:

@@ -8,6 +8,7 @@ import lark_trio
 from lark_trio import filters
 
 client = lark_trio.Client.from_env()
+client.require("im:message:readonly", "im:resource")
 
 
 @client.on_message(filters.has_attachment)

@@ -6,6 +6,7 @@ import lark_trio
 from lark_trio import cards, filters
 
 client = lark_trio.Client.from_env()
+client.require(events=["card.action.trigger"])
 client.add_help(title="I take orders.")
 
 

@@ -9,6 +9,8 @@ from contextlib import suppress
 import trio
 
 from .._base.json import as_list, as_object, as_text
+from .._bot.routing.manifest import manifest_of
+from .._bot.routing.router import Registry
 from .._wire.envelope import CALLBACKS
 from .._wire.needs import Needs
 from ._bot_message import BotMessage
@@ -60,14 +62,27 @@ class AccountControls:
 
     def publish(
         self,
-        *scopes: str,
+        *scopes: str | Registry,
         user_scopes: Iterable[str] = (),
         events: Iterable[str] = (),
         app_id: str | None = None,
     ) -> None:
-        """Set the scopes, events and callbacks that the API reports. They are not enforced."""
+        """Give the app these scopes, events and callbacks, and no others.
+
+        A client or a router among `scopes` stands for its manifest. From then on, a call that
+        needs any other scope is refused.
+        """
         users, types = (frozenset([n] if isinstance(n, str) else n) for n in (user_scopes, events))
-        app = Needs(frozenset(scopes), users, types - CALLBACKS, types & CALLBACKS)
+        names = frozenset(each for each in scopes if isinstance(each, str))
+        app = Needs(names, users, types - CALLBACKS, types & CALLBACKS)
+        for each in scopes:
+            if isinstance(each, Registry):
+                app |= manifest_of(each)
+            elif not isinstance(each, str):
+                raise TypeError(
+                    f"publish takes scopes, clients and routers, not a {type(each).__name__}: "
+                    "unpack a list with *"
+                )
         self._service.console.published[app_id or self.app_id] = app
 
     # Users

@@ -37,7 +37,7 @@ def _error(name: str, **more: object) -> Reply:
 
 
 class Console:
-    """It reports an app's scopes and subscriptions. No other endpoint enforces them."""
+    """It keeps and reports an app's scopes and subscriptions."""
 
     def __init__(self, logins: Logins) -> None:
         self.published: dict[str, Needs] = {}

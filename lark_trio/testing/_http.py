@@ -27,6 +27,7 @@ from ._oauth import OAuth
 from ._rooms import BOT_NAME, BOT_OPEN_ID, State
 from ._routes import Routes
 from ._rules import Call, Rates, Refusal, json_reply, require
+from ._scopes import Scopes
 from ._world import KEPT
 
 _TOKEN_PATHS = ("/oauth/v3/token", "/open-apis/authen/v2/oauth/token")
@@ -49,8 +50,9 @@ class Service:
         self.requests: deque[Request] = deque(maxlen=KEPT)
         self.faults: list[Fault] = []
         self.logins = logins = Logins()
-        self.oauth = OAuth(logins)
         self.console = console = Console(logins)
+        self.oauth = OAuth(logins, console.published)
+        self._scopes = Scopes(console.published, self.oauth.scopes, state)
         self._app_logins = {
             DISCOVERY_PATH: self._discover,
             "/open-apis/auth/v3/tenant_access_token/internal": logins.tenant_token,
@@ -100,7 +102,7 @@ class Service:
             "PATCH /cardkit/v1/cards/*/settings": cardkit.settings,
         }
         self._routes = [
-            (re.compile(route.replace(" ", " /open-apis").replace("*", "([^/]+)")), endpoint)
+            (re.compile(route.replace(" ", " /open-apis").replace("*", "([^/]+)")), route, endpoint)
             for route, endpoint in routes.items()
         ]
 
@@ -115,7 +117,8 @@ class Service:
                 reply = await self._route(request)
             except Refusal as refusal:
                 log_id = self._world.new_id("log")
-                body = {"code": refusal.code, "msg": refusal.msg, "error": {"log_id": log_id}}
+                detail = {"log_id": log_id, **refusal.detail}
+                body = {"code": refusal.code, "msg": refusal.msg, "error": detail}
                 reply = json_reply(body, refusal.status, {"x-tt-logid": log_id, **refusal.headers})
         self._world.changed()
         return reply if fault is None else fault.reply
@@ -128,7 +131,7 @@ class Service:
             return await self.own_routes.answer(request, *own, bearer)
         if request.method == "POST" and (reply := self._log_in(path, request)):
             return reply
-        for pattern, endpoint in self._routes:
+        for pattern, route, endpoint in self._routes:
             if found := pattern.fullmatch(f"{request.method} {path}"):
                 app_id, tenant, user = self.logins.authenticate(request)
                 for limit, window in ((50, 1), (1000, 60)):
@@ -142,6 +145,7 @@ class Service:
                         )
                 call = Call(request, app_id, tenant, user, tuple(map(unquote, found.groups())))
                 self._check_reach(call)
+                self._scopes.check(route, call)
                 result = endpoint(call)
                 result = await result if inspect.isawaitable(result) else result
                 if isinstance(result, Reply):

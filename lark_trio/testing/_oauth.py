@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -14,6 +14,7 @@ import trio
 
 from .._base.json import Object, as_text, load_object
 from .._net.server import Reply, Request
+from .._wire.needs import Needs
 from ._logins import TENANT, TOKEN_SECONDS, Bearer, Logins
 from ._rules import json_reply
 from ._world import keep
@@ -51,10 +52,11 @@ class _Asked:
 
 
 class OAuth:
-    def __init__(self, logins: Logins) -> None:
+    def __init__(self, logins: Logins, published: Mapping[str, Needs]) -> None:
         #: All that each user has granted so far.
         self.scopes: dict[Bearer, frozenset[str]] = {}
         self._logins = logins
+        self._published = published
         self._links: dict[str, _Asked] = {}
         self._device_codes: dict[str, _Asked] = {}
         self._codes: dict[str, _Asked] = {}
@@ -77,6 +79,9 @@ class OAuth:
             asked = self._asked(query.get("client_id", ""), query.get("scope", ""), query)
         elif asked is None or not self.is_open(link):
             raise LookupError("that is no open request for authorization: it is used or too old")
+        app = self._published.get(asked.app_id)
+        if app and (lacking := sorted(asked.scopes - app.user_scopes)):
+            raise PermissionError(f"the app was published without the user scopes {lacking}")
         asked.is_answered = True
         if only is not None:
             asked.granted_by = Bearer(asked.app_id, tenant, user)

@@ -19,6 +19,8 @@ class Refusal(Exception):
         self.code = code
         self.msg = msg
         self.status = status
+        #: More for the answer's ``error``.
+        self.detail: Object = {}
         self.headers = {name.replace("_", "-"): value for name, value in headers.items()}
 
 

@@ -5,17 +5,22 @@ import sys
 
 import httpx
 import pytest
-from support import ROOT, credentials, durable_inboxes, free_port, spawned
+from support import CLICK, ROOT, credentials, durable_inboxes, free_port, spawned
+
+from lark_trio._bot.routing.manifest import manifest_of
 
 EXAMPLES = ROOT / "examples"
 
 
-def example(name):
-    return runpy.run_path(str(EXAMPLES / f"{name}.py"))["client"]
+def example(platform, name):
+    """Its client, whose app has only what its manifest lists."""
+    client = runpy.run_path(str(EXAMPLES / f"{name}.py"))["client"]
+    platform.publish(client)
+    return client
 
 
 async def test_echo(lark_platform):
-    async with lark_platform.serve(example("echo")):
+    async with lark_platform.serve(example(lark_platform, "echo")):
         chat = lark_platform.chat(group=True)
         await chat.say("not for the bot")
         await chat.say('<at user_id="all"></at>', mention_bot=True)
@@ -28,7 +33,7 @@ async def test_echo(lark_platform):
 async def test_approval(lark_platform, inbox, ending):
     platform = lark_platform
     team, boss = platform.chat(group=True), platform.chat("Bob")
-    async with platform.serve(example("approval"), inbox=inbox):
+    async with platform.serve(example(platform, "approval"), inbox=inbox):
         await team.say("/approve", mention_bot=True)
         form = await team.next_message()
         await team.click(form, "Submit", form={"subject": "a laptop", "approver": boss.open_id})
@@ -37,7 +42,7 @@ async def test_approval(lark_platform, inbox, ending):
         assert card.buttons == ["Approve", "Reject"]
 
     await platform.advance(3601)
-    async with platform.serve(example("approval"), inbox=inbox):
+    async with platform.serve(example(platform, "approval"), inbox=inbox):
         assert (await boss.next_message()).text == "Still waiting for your approval"
         ack = await boss.as_user("Ann").click(card, "Approve")
         assert "not yours" in ack.result["toast"]["content"]
@@ -52,23 +57,40 @@ async def test_approval(lark_platform, inbox, ending):
 
 
 async def test_streaming(lark_platform):
-    async with lark_platform.serve(example("streaming")):
+    async with lark_platform.serve(example(lark_platform, "streaming")):
         chat = lark_platform.chat()
         await chat.say("word " * 500)
         answer = await chat.next_message()
+        assert answer.streaming
         await chat.say("/stop")
         assert (await answer.finished()).text.endswith("*(stopped)*")
 
 
 async def test_files(lark_platform):
-    async with lark_platform.serve(example("files")):
+    async with lark_platform.serve(example(lark_platform, "files")):
         chat = lark_platform.chat()
         await chat.send_file("notes.txt", b"notes " * 50_000)
         name, data = (await chat.next_message()).file
     assert (name, gzip.decompress(data)) == ("notes.txt.gz", b"notes " * 50_000)
 
 
+async def test_lunch(lark_platform):
+    async with lark_platform.serve(example(lark_platform, "lunch")):
+        chat = lark_platform.chat()
+        await chat.say("/lunch")
+        await chat.next_message()
+        await chat.say("soup")
+        await chat.click(card := await chat.next_message(), "Confirm")
+    assert card.text == "Ordered: soup"
+
+
+@pytest.mark.parametrize("name", ["approval", "assistant", "lunch"])
+async def test_one_with_buttons_subscribes_to_clicks(lark_platform, name):
+    assert manifest_of(example(lark_platform, name)).callbacks == {CLICK}
+
+
 async def test_fastapi(lark_platform):
+    example(lark_platform, "fastapi_app")
     port, chat = free_port(), lark_platform.chat()
     command = ("-m", "uvicorn", "--app-dir", ROOT, "--port", port, "examples.fastapi_app:app")
     options = {"env": credentials(lark_platform), "stderr": subprocess.PIPE}
@@ -100,7 +122,7 @@ async def test_many_bots(lark_platform):
 
 async def test_assistant(lark_platform):
     assert len((EXAMPLES / "assistant.py").read_text().splitlines()) < 80
-    async with lark_platform.serve(example("assistant")):
+    async with lark_platform.serve(example(lark_platform, "assistant")):
         chat = lark_platform.chat(group=True)
         first, second = [await chat.say(f"topic {n}") for n in (1, 2)]
         await chat.say("word " * 2000, mention_bot=True, topic=first)
