@@ -157,7 +157,7 @@ class Messaging:
         require(call.request.query.get("type") in ("image", "file"), 234001, "type is unknown")
         posted = self._find(call)
         require(posted.kind != "interactive", 234043, "a card's files cannot be fetched")
-        require(not posted.upper_id, 234043, "ask under the id of the outermost forward")
+        require(not posted.upper_id, 234003, "ask under the id of the outermost forward")
         found = _files_in(posted).get(key)
         if found is None or image != key.startswith("img"):
             raise Refusal(234003, "the message holds no such resource")
