@@ -1,1 +1,1 @@
-"""User code on an asyncio loop, the engine on Trio in a thread of its own."""
+"""The engine on Trio in a thread of its own, and the ways between it and an asyncio loop."""

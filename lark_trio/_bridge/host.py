@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-import contextvars
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
-import trio
-
 from .._base.host import Host, P
+from .calls import LoopCalls
 from .cancelling import TaskScope
-from .thread import TrioThread, adopt
+from .thread import TrioThread
 from .waiting import outlast, resolver
 
 T = TypeVar("T")
@@ -22,67 +20,59 @@ T = TypeVar("T")
 class AsyncioHost(Host):
     """Its Trio thread lives for as long as anything holds it."""
 
+    _calls: LoopCalls
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._thread: TrioThread | None = None
+        self._holders = 0
 
     @asynccontextmanager
-    async def held(self, *, home: bool = False) -> AsyncIterator[TrioThread]:
+    async def held(self, *, home: bool = False) -> AsyncIterator[None]:
         thread = self._hold()
         if home:
-            thread.make_home()
+            self._calls.make_home()
         try:
-            yield thread
+            yield
         finally:
             await self._let_go(thread)
 
     def _hold(self) -> TrioThread:
         with self._lock:
-            thread = self._thread = self._thread or TrioThread()
-            thread.users += 1
-        return thread
+            if self._thread is None:
+                thread = TrioThread()
+                thread.start()
+                self._thread, self._calls = thread, LoopCalls(thread)
+            self._holders += 1
+            return self._thread
 
     async def _let_go(self, thread: TrioThread) -> None:
         with self._lock:
-            thread.users -= 1
-            if last := not thread.users:
-                self._thread = None
-        if last:
-            await thread.close()
+            self._holders -= 1
+            if self._holders:
+                return
+            self._thread = None
+            del self._calls  # or it would keep the loop and its variables alive
+        ended = asyncio.get_running_loop().create_future()
+        thread.close(resolver(ended))
+        try:
+            await outlast(ended, lambda: None)
+        finally:
+            if ended.done():
+                thread.join()  # it has only to return
 
     def call(self, fn: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
-        assert self._thread is not None
-        return self._thread.call(fn, args)
+        return self._calls.call(fn, args)
 
     async def engine(self, fn: Callable[..., Awaitable[T]], *args: Any) -> T:
         done = asyncio.get_running_loop().create_future()
-        ring, scope = resolver(done), trio.CancelScope()
-        context = contextvars.copy_context()
-        results: list[T] = []
-        errors: list[BaseException] = []
-
-        async def run() -> None:
-            adopt(context)
-            try:
-                with scope:
-                    results.append(await fn(*args))
-            except BaseException as error:
-                errors.append(error)
-                await trio.lowlevel.checkpoint_if_cancelled()  # the thread's own end passes
-            finally:
-                ring()
-
         thread = self._hold()
         try:
-            thread.spawn(run)
-            await outlast(done, lambda: thread.soon(scope.cancel))
+            job = thread.submit(fn, args, resolver(done))
+            await outlast(done, lambda: thread.cancel(job))
         finally:
             await self._let_go(thread)
-        if errors:
-            raise errors.pop()
-        if not results:
-            raise RuntimeError("the client's event loop was closed")
-        return results[0]
+        return job.result()
 
     async def checkpoint(self) -> None:
         await asyncio.sleep(0)

@@ -1,29 +1,20 @@
-"""The thread that Trio runs in, and its calls of user code on the asyncio loop.
+"""Trio in a thread of its own, for a program that runs something else, or no loop at all.
 
-A thread rather than guest mode: heartbeats and acks go on while the application blocks its loop.
+A thread rather than guest mode: heartbeats and acks go on while the program blocks.
 """
 
 from __future__ import annotations
 
-import asyncio
 import contextvars
 import threading
-import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 import trio
 
-from .._base.tasks import leaves
-from .waiting import outlast, resolver
-
 T = TypeVar("T")
-_Job = Callable[[], Awaitable[None]]
-
-#: Calls that come closer together than this share one wake-up of the asyncio loop.
-BATCH_WINDOW = 0.001
 
 
 def adopt(context: contextvars.Context) -> None:
@@ -35,187 +26,141 @@ def adopt(context: contextvars.Context) -> None:
         variable.set(value)
 
 
-class _Call:
-    """A Trio task's call of user code."""
+def _emptying(queue: deque[T]) -> Iterator[T]:
+    """Other threads may add to it and take from it meanwhile."""
+    with suppress(IndexError):
+        while queue:
+            yield queue.popleft()
 
-    __slots__ = ("args", "error", "fn", "result", "task", "waiter")
 
-    def __init__(self, fn: Callable[..., Awaitable[Any]], args: tuple[Any, ...]) -> None:
-        self.fn = fn
-        self.args = args
-        self.waiter = trio.lowlevel.current_task()
-        self.task: asyncio.Task[Any] | None = None
-        self.result: Any = None
+class Job(Generic[T]):
+    """A call of Trio code, with the context variables of whoever made it."""
+
+    def __init__(
+        self, fn: Callable[..., Awaitable[T]], args: tuple[Any, ...], on_done: Callable[[], None]
+    ) -> None:
+        self._fn = fn
+        self._args = args
+        self._context = contextvars.copy_context()
+        self._results: list[T] = []
+        self.on_done = on_done
+        self.scope = trio.CancelScope()
         self.error: BaseException | None = None
+
+    async def run(self) -> None:
+        adopt(self._context)
+        try:
+            with self.scope:
+                self._results.append(await self._fn(*self._args))
+        except trio.Cancelled:  # the thread's own end
+            raise
+        except BaseException as error:
+            self.error = error
+        finally:
+            self.on_done()
+
+    def result(self) -> T:
+        """Once, when it is done."""
+        try:
+            if self.error is not None:
+                raise self.error
+        finally:
+            self.error = None  # its traceback leads back here
+        if not self._results:
+            raise RuntimeError("the client's event loop was closed")
+        return self._results.pop()
 
 
 class TrioThread:
-    _token: trio.lowlevel.TrioToken
-    _nursery: trio.Nursery
+    """Its methods are for any thread, and only `join` blocks."""
+
+    #: For code on Trio.
+    nursery: trio.Nursery
 
     def __init__(self) -> None:
-        self.users = 0
-        self.make_home()
-        self._on_end: Callable[[], None] = lambda: None
-        self._lock = threading.Lock()
-        self._before_start: list[Callable[[], None]] | None = []
-        # Unbounded, but each entry is a task on the loop that waits for it.
-        self._to_spawn: deque[_Job] = deque()
-        self._calls: set[_Call] = set()
-        self._to_start: deque[_Call] = deque()
-        self._to_finish: deque[_Call] = deque()
-        self._loop_woken = self._trio_woken = False
-        self._last_wake = 0.0
+        self._on_end: deque[Callable[[], None]] = deque()
+        self._token: trio.lowlevel.TrioToken | None = None
+        self._early: deque[Callable[[], None]] = deque()
+        # Unbounded, but each job has a caller that waits for it.
+        self._jobs: deque[Job[Any]] = deque()
+        self._ended = False
+        self._failure: Exception | None = None
         # A daemon, as a loop that is dropped without cancelling its tasks never tells us.
         self._thread = threading.Thread(target=self._main, name="lark-trio", daemon=True)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
+
+    def start(self) -> None:
         self._thread.start()
 
-    def make_home(self) -> None:
-        """Run user code on the caller's loop, with the caller's context variables."""
-        self._loop = asyncio.get_running_loop()
-        self._context = contextvars.copy_context()
-
     def soon(self, fn: Callable[[], None]) -> None:
-        with self._lock:
-            if self._before_start is not None:
-                self._before_start.append(fn)
-                return
-        with suppress(trio.RunFinishedError):
-            self._token.run_sync_soon(fn)
+        """Call `fn` on Trio, unless that has ended."""
+        if self._token is None:
+            self._early.append(fn)
+            fn = self._catch_up  # in case Trio has started just now
+        if self._token is not None:
+            with suppress(trio.RunFinishedError):
+                self._token.run_sync_soon(fn)
 
-    def spawn(self, fn: _Job) -> None:
-        self._to_spawn.append(fn)
+    def submit(
+        self, fn: Callable[..., Awaitable[T]], args: tuple[Any, ...], on_done: Callable[[], None]
+    ) -> Job[T]:
+        """Jobs start in this order. `on_done` is called once, even if the job never runs."""
+        self._jobs.append(job := Job(fn, args, on_done))
         self.soon(self._start_job)
+        if self._ended:
+            self._tell_of_end()
+        return job
 
-    def _start_job(self) -> None:
-        if not self._nursery.cancel_scope.cancel_called:
-            self._nursery.start_soon(self._run_oldest_job)
+    def cancel(self, job: Job[Any]) -> None:
+        self.soon(job.scope.cancel)
 
-    async def _run_oldest_job(self) -> None:
-        """Trio shuffles tasks that start together, where asyncio keeps their order.
+    def close(self, on_end: Callable[[], None]) -> None:
+        """Cancel every job. `on_end` is called once Trio has ended, even if that was earlier."""
+        self._on_end.append(on_end)
+        self.soon(lambda: self.nursery.cancel_scope.cancel())
+        if self._ended:
+            self._tell_of_end()
 
-        So a task picks its job only as it starts, and sends line up in the order they were made.
-        """
-        await self._to_spawn.popleft()()
-
-    async def close(self) -> None:
-        ended = asyncio.get_running_loop().create_future()
-        self._on_end = resolver(ended)
-        self.soon(lambda: self._nursery.cancel_scope.cancel())
-        try:
-            await outlast(ended, lambda: None)
-        finally:
-            if ended.done():
-                self._thread.join()  # it has only to return
+    def join(self, timeout: float | None = None) -> None:
+        if self.is_alive:
+            self._thread.join(timeout)
 
     def _main(self) -> None:
         try:
             contextvars.Context().run(trio.run, self._serve)
+        except Exception as error:  # Trio could not start, as when no descriptor is left
+            self._failure = error
         finally:
-            self._on_end()
+            self._ended = True
+            self._tell_of_end()
 
     async def _serve(self) -> None:
-        async with trio.open_nursery() as self._nursery:
+        async with trio.open_nursery() as self.nursery:
             self._token = trio.lowlevel.current_trio_token()
-            with self._lock:
-                for fn in self._before_start or ():
-                    fn()
-                self._before_start = None
+            self._catch_up()
             await trio.sleep_forever()
 
-    # From Trio to the loop and back, with one wake-up for a batch each way.
+    def _catch_up(self) -> None:
+        for fn in _emptying(self._early):
+            fn()
 
-    async def call(self, fn: Callable[..., Awaitable[T]], args: tuple[Any, ...]) -> T:
-        call = _Call(fn, args)
-        self._calls.add(call)
-        self._to_start.append(call)
-        if not self._loop_woken or self._loop.is_closed():
-            self._loop_woken = True
-            if len(self._calls) > 1 and time.monotonic() - self._last_wake < BATCH_WINDOW:
-                self._nursery.start_soon(self._wake_loop_later)
-            else:
-                self._wake_loop()
+    def _start_job(self) -> None:
+        if not self.nursery.cancel_scope.cancel_called:
+            self.nursery.start_soon(self._run_oldest_job)
 
-        def abort(_: object) -> trio.lowlevel.Abort:
-            self._tell_loop(self._cancel, call)
-            return trio.lowlevel.Abort.FAILED  # we wait until the user's code has unwound
+    async def _run_oldest_job(self) -> None:
+        """Trio shuffles tasks that start together, where its callers expect their order kept.
 
-        await trio.lowlevel.wait_task_rescheduled(abort)
-        if call.error is None:
-            return cast(T, call.result)
-        if not isinstance(call.error, asyncio.CancelledError | KeyboardInterrupt):
-            raise call.error
-        await trio.lowlevel.checkpoint_if_cancelled()
-        raise RuntimeError(f"ended by {type(call.error).__name__}") from call.error
+        So a task picks its job only as it starts, and sends line up in the order they were made.
+        """
+        await self._jobs.popleft().run()
 
-    async def _wake_loop_later(self) -> None:
-        try:
-            await trio.sleep(BATCH_WINDOW)
-        finally:
-            self._wake_loop()
-
-    def _wake_loop(self) -> None:
-        self._last_wake = time.monotonic()
-        self._tell_loop(self._start_calls)
-
-    def _tell_loop(self, fn: Callable[..., None], *args: object) -> None:
-        try:
-            self._loop.call_soon_threadsafe(fn, *args, context=self._context)
-        except RuntimeError:
-            self.soon(self._give_up)
-
-    def _give_up(self) -> None:
-        """The loop was closed under us. Staying connected would ack events that nobody handles."""
-        self._nursery.cancel_scope.cancel()
-        for call in self._calls:
-            call.error = asyncio.CancelledError()
-            self._to_finish.append(call)
-        self._finish_calls()
-
-    def _start_calls(self) -> None:
-        self._loop_woken = False
-        for _ in range(len(self._to_start)):
-            call = self._to_start.popleft()
-            call.task = self._loop.create_task(self._run(call))
-
-    def _cancel(self, call: _Call) -> None:
-        self._start_calls()
-        if call.task is not None:
-            call.task.cancel()
-            call.task.add_done_callback(lambda _: self._unstarted(call))
-
-    async def _run(self, call: _Call) -> None:
-        try:
-            adopt(call.waiter.context)  # which is at rest, as its task waits for us
-            call.result = await call.fn(*call.args)
-        except asyncio.CancelledError as error:
-            call.error = error
-            raise
-        except BaseException as error:  # left to the task, SystemExit would end the loop
-            call.error = error
-            for leaf in leaves(error):
-                if isinstance(leaf, KeyboardInterrupt):
-                    call.error = leaf
-                    raise leaf from None
-        finally:
-            self._done(call)  # now, as the next handler may block the loop
-
-    def _unstarted(self, call: _Call) -> None:
-        if call.task is not None:  # cancelled before its first step
-            call.error = asyncio.CancelledError()
-            self._done(call)
-
-    def _done(self, call: _Call) -> None:
-        call.task = None
-        self._to_finish.append(call)
-        if not self._trio_woken:
-            self._trio_woken = True
-            self.soon(self._finish_calls)
-
-    def _finish_calls(self) -> None:
-        self._trio_woken = False
-        while self._to_finish:
-            call = self._to_finish.popleft()
-            if call in self._calls:
-                self._calls.remove(call)
-                trio.lowlevel.reschedule(call.waiter)
+    def _tell_of_end(self) -> None:
+        for job in _emptying(self._jobs):
+            job.error = self._failure
+            job.on_done()
+        for on_end in _emptying(self._on_end):
+            on_end()

@@ -12,8 +12,16 @@ from urllib.parse import urlsplit
 import trio
 
 from .._base.errors import ConfigError, LoginError
-from .._base.settings import USER_AGENT, Assertion, AssertionProvider, Limits
+from .._base.settings import USER_AGENT, Assertion, Limits
 from .._wire.endpoint import parse_endpoint
+from ._exceptions import is_fatal
+
+#: The options of `install`, for each client that is made without them.
+installed: dict[str, Any] = {}
+
+
+def option(name: str, given: Any, default: Any = None) -> Any:
+    return next((value for value in (given, installed.get(name)) if value is not None), default)
 
 
 def user_agent(source: str | None, tags: list[str] | None) -> str:
@@ -24,24 +32,30 @@ def user_agent(source: str | None, tags: list[str] | None) -> str:
     return " ".join(filter(None, words))
 
 
-def assertion(provider: Any) -> AssertionProvider | None:
-    if provider is None:
-        return None
+class Provider:
+    """An SDK's assertion provider, and what it raised last."""
 
-    async def provide(audience: str) -> Assertion:
-        token = await trio.to_thread.run_sync(
-            provider.retrieve_token, audience, abandon_on_cancel=True
-        )
+    def __init__(self, provider: Any) -> None:
+        self._provider = provider
+        self.error: Exception | None = None
+
+    async def provide(self, audience: str) -> Assertion:
+        try:
+            token = await trio.to_thread.run_sync(
+                self._provider.retrieve_token, audience, abandon_on_cancel=True
+            )
+        except Exception as error:
+            self.error = error
+            if is_fatal(error):
+                raise LoginError("the assertion provider refused") from error
+            raise
         target = getattr(token, "target_info", None)
         relay = target and target.target_service + (target.target_prefix or "")
         return Assertion(getattr(token, "value", ""), relay)
 
-    return provide
 
-
-def limits(security: Any, inbox: str | None) -> Limits:
-    # Runs that wait for a store together would start in any order.
-    chosen = Limits(concurrency=1) if inbox else Limits()
+def limits(security: Any) -> Limits:
+    chosen = Limits(concurrency=1)  # runs that wait for the store together would start in any order
     if security is None or not (security.is_strict or security.resource_overflow_policy == "drop"):
         return chosen
     return dataclasses.replace(

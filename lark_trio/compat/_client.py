@@ -21,7 +21,9 @@ from .._sources.link.discovery import discover
 from .._sources.link.options import LinkOptions
 from .._wire.endpoint import Endpoint
 from . import _arguments, _loop
+from ._arguments import Provider, option
 from ._dispatching import SdkHandlers
+from ._exceptions import is_fatal
 from ._lifecycle import Lifecycle
 
 log = logging.getLogger("lark_trio.compat")
@@ -53,8 +55,6 @@ class _Conn:
 class Client(HasParts):
     """Takes the arguments of both SDKs' clients, and some for what bots used to patch."""
 
-    _lifecycle_class = Lifecycle
-
     def __init__(
         self,
         app_id: str,
@@ -78,10 +78,10 @@ class Client(HasParts):
         ping_interval: float | None = None,
         reconnect_interval: float | None = None,
         reconnect_count: int | None = None,
-        receive_timeout: float = Timing.receive_timeout,
-        grace_period: float = Timing.grace_period,
+        receive_timeout: float | None = None,
+        grace_period: float | None = None,
         inbox: str | None = None,
-        answer_card_frames: bool = False,
+        answer_card_frames: bool | None = None,
     ) -> None:
         self._app_id = app_id
         self._log_level = log_level
@@ -94,52 +94,63 @@ class Client(HasParts):
         self._loop: asyncio.AbstractEventLoop | None = None
         self._live: _Conn | None = None
 
+        provider = (
+            None if client_assertion_provider is None else Provider(client_assertion_provider)
+        )
         settings = Settings(
             app_id=app_id,
             app_secret=app_secret or "",
             domain=domain,
-            inbox=inbox,
-            limits=_arguments.limits(security, inbox),
+            inbox=option("inbox", inbox),
+            limits=_arguments.limits(security),
             timing=Timing(
                 handler_timeout=math.inf,  # a plain function cannot be cancelled
-                connect_timeout=handshake_timeout or Timing.connect_timeout,
-                ping_interval=ping_interval,
-                reconnect_interval=reconnect_interval,
-                reconnect_count=reconnect_count,
-                receive_timeout=receive_timeout,
-                grace_period=grace_period,
+                connect_timeout=option("handshake_timeout", handshake_timeout)
+                or Timing.connect_timeout,
+                ping_interval=option("ping_interval", ping_interval),
+                reconnect_interval=option("reconnect_interval", reconnect_interval),
+                reconnect_count=option("reconnect_count", reconnect_count),
+                receive_timeout=option("receive_timeout", receive_timeout, Timing.receive_timeout),
+                grace_period=option("grace_period", grace_period, Timing.grace_period),
             ),
-            proxy=proxy_url,
-            trust_env=trust_env_proxy is True,
-            ssl_context=ssl_context,
+            proxy=option("proxy_url", proxy_url),
+            trust_env=option("trust_env_proxy", trust_env_proxy) is True,
+            ssl_context=option("ssl_context", ssl_context),
             headers={
                 **parse_headers(headers),
                 "user-agent": _arguments.user_agent(source, extra_ua_tags),
             },
-            assertion=_arguments.assertion(client_assertion_provider),
+            assertion=provider.provide if provider else None,
         )
         link = LinkOptions(
             handshake_headers=parse_headers(connection_headers),
             gateway_url=_arguments.gateway_url(connection_host, security),
             may_reconnect=lambda: bool(self._auto_reconnect),
-            answer_card_frames=answer_card_frames,
+            answer_card_frames=option("answer_card_frames", answer_card_frames, False),
         )
         handlers = SdkHandlers(
             lambda: self._event_handler,
             lambda handler: self._lifecycle.call(handler),
-            # A callback is not stored, so with an inbox it is out of order already.
-            callbacks_first=bool(inbox),
+            callbacks_first=True,
         )
         self._parts = Parts(settings, Host(), handlers, link)
-        self._lifecycle: Lifecycle = self._lifecycle_class(
-            self._parts, self._adopt_loop, self._call_hook
+        self._lifecycle: Lifecycle = Lifecycle(
+            self._parts, provider, self._adopt_loop, self._call_hook
         )
 
     def start(self) -> None:
-        """Serve until `stop` or a fatal error, on a loop of its own."""
+        """Serve on the thread's loop. However this is left, the link closes and stays closed."""
+
+        async def connect() -> None:
+            try:
+                await self._connect()  # which a subclass may have added to
+            except Exception as error:
+                if is_fatal(error) or not self._auto_reconnect:
+                    raise
+                await self._reconnect()
+
         _loop.refuse_a_running_loop()
-        lifecycle = self._lifecycle
-        _loop.run(self.start_async(), lambda: bool((s := lifecycle.session) and s.in_handler))
+        self._lifecycle.run(connect)
 
     async def start_async(self) -> None:
         """Serve on the caller's loop until `stop` or a fatal error."""
@@ -152,7 +163,7 @@ class Client(HasParts):
     def probe_endpoint(self, *, timeout: float) -> bool:
         """Whether discovery works. It blocks, and opens no long connection."""
         try:
-            find_gateway(self._parts, timeout)
+            _find_gateway(self._parts, timeout)
         except LarkError as error:
             log.warning("the endpoint probe failed: %s", error)
             return False
@@ -190,12 +201,37 @@ class Client(HasParts):
 
     async def _reconnect(self) -> None:
         if (session := self._lifecycle.serving) is None:
+            # Past a subclass's `_connect`, which may fail again, to the engine, which keeps trying.
             self._lifecycle.begin_retrying()
-            await self._connect()
+            await self._lifecycle.connect()
         else:
             old = session.link
             self.request_reconnect()
             await self._lifecycle.until_connected(session, unlike=old)
+
+    # Programs read, wrap and replace these three. The engine calls none of them.
+
+    def _get_conn_url(self, *, timeout: float | None = None) -> str:
+        """A fresh URL of the gateway, with credentials in it. It blocks."""
+        try:
+            found = _find_gateway(self._parts, timeout)
+            return f"{'wss' if found.secure else 'ws'}://{found.authority}{found.resource}"
+        except LarkError as error:
+            failure = error
+        self._lifecycle.fail(failure)  # out here, so that a provider's error gains no context
+
+    async def _receive_message_loop(self, conn: object = None) -> None:
+        """The engine receives. This only waits for the link's end."""
+        if (session := self._lifecycle.serving) and (link := session.link):
+            await session.until(lambda: session.link is not link)
+
+    async def _handle_message(self, msg: bytes) -> None:
+        """Not even a wrapper of this gets frames.
+
+        Programs wrap it to time the link's silence, from the first frame on. One that sees no
+        frame leaves a dead link to the engine, which finds it much sooner.
+        """
+        log.warning("dropped a frame given to _handle_message: lark-trio reads the link itself")
 
     def _adopt_loop(self) -> None:
         vars(sys.modules[__package__])["loop"] = self._loop = asyncio.get_running_loop()
@@ -209,7 +245,7 @@ class Client(HasParts):
             log.exception("%s failed", name)
 
 
-def find_gateway(parts: Parts, timeout: float | None) -> Endpoint:
+def _find_gateway(parts: Parts, timeout: float | None) -> Endpoint:
     """Discovery alone. It blocks, and uses a thread, as the caller's may be running a loop."""
     seconds = parts.settings.timing.connect_timeout if timeout is None else timeout
     with ThreadPoolExecutor(1) as thread:

@@ -9,8 +9,8 @@ from typing import Any
 from .._base.errors import ConfigError
 from .._base.version import __version__
 from .._inbox.urls import parse_inbox
+from ._arguments import installed
 from ._client import Client
-from ._installed import InstalledClient
 from ._patching import patch
 
 log = logging.getLogger("lark_trio.compat")
@@ -43,7 +43,7 @@ def install(**options: Any) -> None:
     """
     if unknown := sorted(options.keys() - OPTIONS):
         raise TypeError(f"install() has no option {unknown[0]!r}: use {', '.join(OPTIONS)}")
-    chosen = InstalledClient._installed_with | options
+    chosen = installed | options
     if "inbox" not in chosen and (inbox := os.environ.get(INBOX_VARIABLE, "").strip()):
         try:
             chosen["inbox"] = inbox
@@ -51,7 +51,7 @@ def install(**options: Any) -> None:
         except ConfigError as error:
             raise ConfigError(f"{INBOX_VARIABLE}: {error}") from None
     Client("", "", **chosen)  # a bad value is refused now, not deep inside the program
-    InstalledClient._installed_with = chosen
-    if patch(InstalledClient):
+    installed.update(chosen)
+    if patch(Client):
         # A warning, as nothing lower shows before the program has set up its logging.
         log.warning("lark-trio %s now stands in for the SDKs' long-connection client", __version__)

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable
-from typing import NoReturn, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import Any, NoReturn, TypeVar
 
-from .._base.errors import LarkError
+from .._base.errors import LarkError, TooManyConnectionsError
 from .._client.parts import Parts
+from . import _loop
+from ._arguments import Provider
 from ._exceptions import translate
 from ._session import Session
 
@@ -20,14 +22,23 @@ T = TypeVar("T")
 log = logging.getLogger("lark_trio.compat")
 
 ALREADY_SERVING = "this client is already serving: make another Client"
+#: How long `start` waits for a task that called `_disconnect` and has more to do.
+DISCONNECT_WAIT = 2.0
+#: And then for the thread that submitted it, which may have a last call for a loop it saw open.
+LINGER = 0.25
 
 
 class Lifecycle:
     def __init__(
-        self, parts: Parts, on_begin: Callable[[], None], hook: Callable[[str], None]
+        self,
+        parts: Parts,
+        provider: Provider | None,
+        on_begin: Callable[[], None],
+        hook: Callable[[str], None],
     ) -> None:
         """`on_begin` and `hook`, which takes a hook's name, are called on the session's loop."""
         self._parts = parts
+        self._provider = provider
         self._on_begin = on_begin
         self._hook = hook
         self._retrying = False
@@ -35,10 +46,43 @@ class Lifecycle:
         self.session: Session | None = None
         #: What runs the handlers after `connect`.
         self._background: asyncio.Task[None] | None = None
+        self._disconnecting: frozenset[asyncio.Task[Any]] = frozenset()
 
     @property
     def serving(self) -> Session | None:
         return None if self.session is None or self.session.ended else self.session
+
+    def run(self, connect: Callable[[], Awaitable[None]]) -> None:
+        """Block until the end, which a program may bring about in any way."""
+        with _loop.current() as loop:
+            if (session := self.serving) and not session.stopping and session.loop is not loop:
+                raise RuntimeError(ALREADY_SERVING)
+            main = loop.create_task(self._main(connect))
+            try:
+                _loop.run_awake(main)
+            finally:
+                if self.session is not None:
+                    self.session.abandon()
+                _loop.end(loop, [t for t in (main, self._background) if t and t.get_loop() is loop])
+
+    async def _main(self, connect: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await connect()
+            while True:
+                if background := self._background:
+                    await background
+                await self._see_disconnects_out()
+                if self._background is background:  # or else a watchdog has connected again
+                    return
+        except Exception:
+            await self._see_disconnects_out()
+            raise
+
+    async def _see_disconnects_out(self) -> None:
+        while tasks := self._disconnecting:
+            self._disconnecting = frozenset()
+            await asyncio.wait(tasks, timeout=DISCONNECT_WAIT)
+            await asyncio.sleep(LINGER)
 
     async def serve(self) -> None:
         await self._serve(self._begin())
@@ -78,6 +122,9 @@ class Lifecycle:
         self._parts.stop()
 
     async def disconnect(self) -> bool:
+        task = asyncio.current_task()
+        if task and self.session and task.get_loop() is self.session.loop:
+            self._disconnecting = frozenset(t for t in (task, *self._disconnecting) if not t.done())
         if (session := self.serving) is None:
             return False
         background = self._background
@@ -93,17 +140,19 @@ class Lifecycle:
         return await self.session.call(handler)
 
     def fail(self, error: LarkError) -> NoReturn:
-        raise translate(error, error.code) from error
-
-    def _exits(self, error: BaseException) -> bool:
-        return isinstance(error, SystemExit | KeyboardInterrupt)
+        raised = self._provider and self._provider.error
+        if raised is not None and raised in (error, error.__cause__):
+            raise raised
+        # The SDKs give the handshake's status, not the reason that comes with it.
+        cause = error.__cause__ if isinstance(error, TooManyConnectionsError) else None
+        raise translate(error, (cause if isinstance(cause, LarkError) else error).code) from error
 
     def _begin(self) -> Session:
         if self.serving:
             raise RuntimeError(ALREADY_SERVING)
         retrying, self._retrying = self._retrying, False
         self._on_begin()
-        self.session = session = Session(self._parts, self._hook, self._exits, retrying)
+        self.session = session = Session(self._parts, self._hook, retrying)
         session.start()
         return session
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import functools
-import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,63 +20,69 @@ import trio
 
 from .._base.status import Changes, State
 from .._base.tasks import open_nursery
+from .._bridge.thread import Job, TrioThread
 from .._bridge.waiting import resolver
 from .._client.parts import Parts
 
 T = TypeVar("T")
 
-#: Whether a `BaseException` from a handler ends the session, or fails only that event.
-Exits = Callable[[BaseException], bool]
-
 #: How long an exception that ends a session is held back for the close frame.
 PARTING = 0.2
+
+
+def _run_handler(fn: Callable[[], T]) -> outcome.Maybe[T]:
+    """An exit, or whatever else is not an `Exception`, ends the session."""
+    try:
+        return outcome.Value(fn())
+    except Exception as error:
+        return outcome.Error(error)
+    except asyncio.CancelledError as error:  # the handler's own, as nothing can cancel a function
+        failure = RuntimeError("ended by CancelledError")
+        failure.__cause__ = error
+        return outcome.Error(failure)
 
 
 class Session:
     """`call` is for the engine, `serve` for the loop, and the rest for any thread."""
 
-    def __init__(
-        self, parts: Parts, hook: Callable[[str], None], exits: Exits, retrying: bool
-    ) -> None:
+    _job: Job[None] | None = None
+
+    def __init__(self, parts: Parts, hook: Callable[[str], None], retrying: bool) -> None:
         """`hook` is called on the loop with the name of a hook that is due."""
         self.loop = asyncio.get_running_loop()
         #: Stands for the link that is up, if one is. Each link has a new one.
         self.link: object | None = None
         self.stopping = False
         self.ended = False
-        self.in_handler = False
         #: What the engine raised, once it has ended.
         self.error: BaseException | None = None
         self._parts = parts
         self._serving = parts.begin()
         self._hook = hook
-        self._exits = exits
         self._retrying = retrying
         self._calls: deque[Callable[[], None]] = deque()
         self._finished: deque[trio.Event] = deque()
         self._waiters: set[Callable[[], None]] = set()
-        self._scope = trio.CancelScope()
         self._cancelled = False
-        self._token: trio.lowlevel.TrioToken | None = None
-        # A daemon, as a loop that is dropped without cancelling its tasks never tells us.
-        self._thread = threading.Thread(
-            target=contextvars.copy_context().run, args=[self._main], name="lark-trio", daemon=True
-        )
+        self._thread = TrioThread()
 
     def start(self) -> None:
-        self._thread.start()
+        thread = self._thread
+        self._job = thread.submit(self._run, (), lambda: thread.close(self._end))
+        thread.start()
 
     def cancel(self) -> None:
         """End with no grace."""
         self.stopping = self._cancelled = True
-        self._on_trio(self._scope.cancel)
+        if self._job is not None:
+            self._thread.cancel(self._job)
 
     def abandon(self) -> None:
         """`cancel`, for a loop that is not running. It blocks for a moment."""
         self.cancel()
-        if self._thread.is_alive():
+        if self._thread.is_alive:
             self._thread.join(PARTING)
-        elif not self.ended:  # it was interrupted before it could start
+        else:  # it has ended, or was interrupted before it could start
             self._end()
 
     async def until(self, condition: Callable[[], object]) -> None:
@@ -94,8 +99,7 @@ class Session:
 
     async def wait(self) -> None:
         await self.until(lambda: False)
-        if self._thread.is_alive():
-            self._thread.join()  # it has only to return
+        self._thread.join()  # it has only to return
 
     # On the loop
 
@@ -121,21 +125,6 @@ class Session:
                 await asyncio.wait_for(self.wait(), PARTING)
             raise
 
-    def _run_handler(self, fn: Callable[[], T]) -> outcome.Maybe[T]:
-        try:
-            self.in_handler = True
-            return outcome.Value(fn())
-        except Exception as error:
-            return outcome.Error(error)
-        except BaseException as error:
-            if self._exits(error):
-                raise
-            failure = RuntimeError(f"ended by {type(error).__name__}")
-            failure.__cause__ = error
-            return outcome.Error(failure)
-        finally:
-            self.in_handler = False
-
     # On Trio
 
     async def call(self, fn: Callable[[], T]) -> T:
@@ -145,10 +134,10 @@ class Session:
 
         def run() -> None:
             if not done.is_set() and not self._cancelled:
-                results.append(self._run_handler(fn))
+                results.append(_run_handler(fn))
                 self._finished.append(done)
                 if len(self._finished) == 1:  # else Trio has been told already
-                    self._on_trio(self._wake_callers)
+                    self._thread.soon(self._wake_callers)
 
         if self.loop.is_closed():  # staying connected would ack events that nobody handles
             self.cancel()
@@ -165,28 +154,18 @@ class Session:
         while self._finished:
             self._finished.popleft().set()
 
-    def _main(self) -> None:
-        try:
-            trio.run(self._run)
-        except BaseException as error:
-            self.error = error
-        finally:
-            self._end()
-
     def _end(self) -> None:
-        self._parts.end()
-        self.link, self.ended = None, True
-        self._changed()
+        if not self.ended:
+            self.error = self._job.error if self._job else None
+            self._parts.end()
+            self.link, self.ended = None, True
+            self._changed()
 
     async def _run(self) -> None:
-        self._token = trio.lowlevel.current_trio_token()
-        if self._cancelled:  # before there was a token
-            return
-        with self._scope:
-            async with open_nursery() as nursery:
-                nursery.start_soon(self._follow, Changes(self._parts.board, self._parts.host))
-                await self._serving.serve(lambda: None)
-                nursery.cancel_scope.cancel()
+        async with open_nursery() as nursery:
+            nursery.start_soon(self._follow, Changes(self._parts.board, self._parts.host))
+            await self._serving.serve(lambda: None)
+            nursery.cancel_scope.cancel()
 
     async def _follow(self, changes: Changes) -> None:
         retrying = self._retrying
@@ -203,8 +182,3 @@ class Session:
     def _changed(self) -> None:
         for ring in self._waiters.copy():
             ring()
-
-    def _on_trio(self, fn: Callable[[], None]) -> None:
-        if self._token is not None:
-            with suppress(trio.RunFinishedError):
-                self._token.run_sync_soon(fn)

@@ -3,7 +3,6 @@
 import asyncio
 import ctypes
 import gc
-import inspect
 import itertools
 import json
 import linecache
@@ -59,8 +58,8 @@ def installed(monkeypatch):
     for module, name in PLACES:
         monkeypatch.setattr(module, name, getattr(module, name))
     compat.install()
-    monkeypatch.setattr(lark_oapi.ws.Client, "_installed_with", {})
-    return lark_oapi.ws.Client
+    yield lark_oapi.ws.Client
+    compat._arguments.installed.clear()
 
 
 def make(kind, platform, handler=lambda payload: None, **options):
@@ -165,7 +164,7 @@ assert not [name for name in sys.modules if name.startswith(("lark_oapi", "lark_
 import lark_channel.channel.channel, lark_oapi.channel.channel
 from lark_oapi.ws import Client, client
 compat.install()
-assert issubclass(Client, compat.Client) and Client is not compat.Client
+assert Client is compat.Client
 for sdk in (lark_oapi, lark_channel):
     assert sdk.ws.Client is sdk.ws.client.Client is sdk.channel.channel.WSClient is Client
 assert client.websockets and "import websockets" in inspect.getsource(client)
@@ -176,9 +175,7 @@ assert client.websockets and "import websockets" in inspect.getsource(client)
 
 def test_install_after_the_import(installed):
     assert {getattr(module, name) for module, name in PLACES} == {installed}
-    assert issubclass(installed, compat.Client)
-    assert inspect.signature(installed) == inspect.signature(compat.Client)
-    assert not hasattr(compat.Client, "_handle_message")
+    assert installed is compat.Client
 
 
 @pytest.mark.parametrize(
@@ -450,14 +447,14 @@ async def test_a_loop_that_is_closed_under_the_client_ends_the_link(installed, p
 
 
 @pytest.mark.parametrize("kind", [SystemExit, KeyboardInterrupt, Halt, asyncio.CancelledError])
-async def test_only_an_exit_in_a_handler_ends_the_plain_clients_start(platform, kind):
+async def test_only_an_exit_in_a_handler_ends_start(platform, kind):
     def handler(payload):
         raise kind
 
     client = make(compat.Client, platform, handler)
     with Started(client) as run:
         assert await codes(await platform.push("t")) == [500]
-        exits = kind in (SystemExit, KeyboardInterrupt)
+        exits = kind is not asyncio.CancelledError
         if not exits:
             assert await codes(await platform.push("t")) == [500]
             client.stop()
@@ -466,11 +463,10 @@ async def test_only_an_exit_in_a_handler_ends_the_plain_clients_start(platform, 
 
 
 async def test_the_connection_limit_has_the_sdks_code(installed, platform):
-    for kind, code in [(installed, 514), (compat.Client, 1000040350)]:
-        platform.refuse_handshake(514, 1000040350)
-        with pytest.raises(lark_oapi.ws.exception.ClientException, match="50 long") as info:
-            await trio.to_thread.run_sync(make(kind, platform).start)
-        assert info.value.code == code
+    platform.refuse_handshake(514, 1000040350)
+    with pytest.raises(lark_oapi.ws.exception.ClientException, match="50 long") as info:
+        await trio.to_thread.run_sync(make(installed, platform).start)
+    assert info.value.code == 514
     platform.refuse_login(1000040350)
     with pytest.raises(lark_oapi.ws.exception.ClientException) as info:
         await trio.to_thread.run_sync(make(installed, platform).start)
@@ -496,9 +492,6 @@ async def test_what_a_provider_raises(installed, platform):
     assert await raised(installed, error, "_get_conn_url") is error
     assert (error.__cause__, error.__context__) == (None, None)
     assert await raised(installed, fatal) is fatal
-    assert type(await raised(compat.Client, error, auto_reconnect=False)).__name__ == (
-        "ServerException"
-    )
     errors.put(error)
     client = make(installed, platform, client_assertion_provider=provider)
     with Started(client) as run:
