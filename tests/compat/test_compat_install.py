@@ -72,7 +72,7 @@ class Started:
     """`start` in a thread with a loop, which nothing runs or closes until the block's end."""
 
     def __init__(self, client, prepare=lambda: None):
-        self.loop, self._left = asyncio.new_event_loop(), Future()
+        self.loop, self._left, self._client = asyncio.new_event_loop(), Future(), client
 
         def run():
             asyncio.set_event_loop(self.loop)
@@ -89,6 +89,9 @@ class Started:
         return self
 
     def __exit__(self, *_):
+        if not self._left.done():  # the test has failed, and the next ones must not
+            self._client.stop()
+            self.thread.join(20)
         if self._left.done():
             self.loop.close()
 
@@ -102,8 +105,23 @@ class Started:
         assert inject(ctypes.c_ulong(self.thread.ident), ctypes.py_object(kind)) == 1
 
 
-async def engines_ended():
-    await eventually(lambda: "lark-trio" not in [thread.name for thread in threading.enumerate()])
+@pytest.fixture
+def engines_ended():
+    """Waits for the Trio threads that this test has started, whatever others have left."""
+    before = set(threading.enumerate())
+
+    def ended():
+        return "lark-trio" not in [thread.name for thread in set(threading.enumerate()) - before]
+
+    return lambda: eventually(ended)
+
+
+@pytest.fixture
+def no_collector():
+    """It runs finalizers in whichever thread it interrupts, and Python drops what they raise."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def python(*args, env=None):
@@ -357,7 +375,9 @@ class Halt(BaseException):
         ("idle", TimeoutError),
     ],
 )
-async def test_an_injected_exception_comes_out_of_start(installed, platform, where, kind):
+async def test_an_injected_exception_comes_out_of_start(
+    installed, platform, engines_ended, where, kind
+):
     def spin(payload):
         entered.append(payload)
         while True:
@@ -384,7 +404,10 @@ async def test_an_injected_exception_comes_out_of_start(installed, platform, whe
 
 
 @interrupts
-async def test_an_exit_at_any_line_of_an_events_path_comes_out_of_start(installed, platform):
+@pytest.mark.usefixtures("no_collector")
+async def test_an_exit_at_any_line_of_an_events_path_comes_out_of_start(
+    installed, platform, engines_ended
+):
     """A trace function stands in for the injection, so that it can land on each line in turn."""
 
     def trace(frame, event, arg):
@@ -421,7 +444,7 @@ async def test_an_exit_at_any_line_of_an_events_path_comes_out_of_start(installe
     assert sum("lark_trio" in path for path, _ in tried) > 20
 
 
-async def test_stopping_the_loop_closes_the_link(installed, platform):
+async def test_stopping_the_loop_closes_the_link(installed, platform, engines_ended):
     with Started(make(installed, platform)) as run:
         await codes(await platform.push("t"))
         run.loop.call_soon_threadsafe(run.loop.stop)
@@ -431,7 +454,9 @@ async def test_stopping_the_loop_closes_the_link(installed, platform):
 
 
 @interrupts
-async def test_a_loop_that_is_closed_under_the_client_ends_the_link(installed, platform):
+async def test_a_loop_that_is_closed_under_the_client_ends_the_link(
+    installed, platform, engines_ended
+):
     def connect_and_close():
         loop = asyncio.new_event_loop()
         loop.run_until_complete(make(installed, platform)._connect())
