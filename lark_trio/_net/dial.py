@@ -16,9 +16,7 @@ import trio
 from .._base.errors import NetworkError, describe, quoted
 from .._base.settings import Settings
 from .._base.tasks import leaves, open_nursery
-from .eager import EagerSocket
 from .proxy import Proxy, from_environment, parse_proxy
-from .tls import TlsStream
 from .tunnel import through_http, through_socks
 
 T = TypeVar("T")
@@ -121,8 +119,6 @@ class Dialer:
     async def open(self, host: str, port: int, secure: bool) -> trio.abc.Stream:
         """A stream to the host, ready for use."""
         stream = await self.connect(host, port, secure)
-        if isinstance(stream, trio.SocketStream):  # not so behind an https:// proxy
-            stream = EagerSocket(stream)
         return await self.start_tls(stream, host) if secure else stream
 
     async def start_tls(self, stream: trio.abc.Stream, host: str) -> trio.abc.Stream:
@@ -130,7 +126,9 @@ class Dialer:
         try:
             context = await self.ssl_context()
             try:
-                secured = TlsStream(stream, context, host)
+                secured = trio.SSLStream(
+                    stream, context, server_hostname=host, https_compatible=True
+                )
                 await secured.do_handshake()
             except trio.BrokenResourceError as error:
                 raise tls_failure(host, error.__cause__ or error) from None

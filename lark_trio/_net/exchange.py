@@ -10,9 +10,8 @@ from contextlib import suppress
 import httptools
 import trio
 
+from .._base.tasks import open_nursery
 from .dial import close
-from .eager import EagerSocket
-from .tls import TlsStream
 
 CHUNK = 1 << 16
 MAX_HEAD = 100 * 1024
@@ -97,20 +96,25 @@ class Connection:
     ) -> None:
         """A long body moves the deadline of `scope` on for as long as it makes progress."""
         self._answer = _Answer(bodiless=method == "HEAD")
-        # A peer that refuses a request may hang up before the end of it, and still say why.
-        with suppress(trio.BrokenResourceError):
+        with suppress(trio.BrokenResourceError):  # the peer may have said why it hung up
             await self._stream.send_all(_head(method, target, headers) + body[:CHUNK])
-            if len(body) > CHUNK:
-                await self._send_rest(body, scope)
-            self._sent = True
+            self._sent = len(body) <= CHUNK
+        if len(body) > CHUNK:
+            # Listen meanwhile: a refusal can come early, and TLS cannot read after a failed write.
+            async with open_nursery() as nursery:
+                nursery.start_soon(self._send_rest, body, scope)
+                await self._receive_until(lambda: self._answer.status)
+                if self._answer.status >= 300:
+                    nursery.cancel_scope.cancel()
 
     async def _send_rest(self, body: bytes, scope: trio.CancelScope) -> None:
         patience = scope.relative_deadline
         latest = scope.deadline + len(body) / SLOWEST_UPLOAD
-        for start in range(CHUNK, len(body), CHUNK):
-            await trio.lowlevel.checkpoint()
-            await self._stream.send_all(body[start : start + CHUNK])
-            scope.deadline = min(trio.current_time() + patience, latest)
+        with suppress(trio.BrokenResourceError):
+            for start in range(CHUNK, len(body), CHUNK):
+                await self._stream.send_all(body[start : start + CHUNK])
+                scope.deadline = min(trio.current_time() + patience, latest)
+            self._sent = True
 
     async def receive_head(self) -> tuple[int, dict[str, str]]:
         """The status, and the headers by lower-case name."""
@@ -150,12 +154,10 @@ class Connection:
     def is_dropped(self) -> bool:
         """Whether the peer has closed it, or spoken out of turn, while it was idle."""
         stream = self._stream
-        while isinstance(stream, TlsStream):
-            if stream.has_unread:
+        while isinstance(stream, trio.SSLStream):
+            if stream.pending():
                 return True
-            stream = stream.transport
-        if isinstance(stream, EagerSocket):
-            return stream.is_readable()
+            stream = stream.transport_stream
         assert isinstance(stream, trio.SocketStream)
         return stream.socket.is_readable()
 

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 import trio
+from scripted import answer
 from support import codes, relay, serve_tcp
 
 import lark_trio
@@ -68,6 +69,18 @@ async def test_tls_is_verified(server_tls, client_tls, ca, monkeypatch, tmp_path
         assert await works(platform, platform.client())
         by_address = platform.domain.replace("localhost", "127.0.0.1")
         assert "mismatch" in await first_error(lark_trio.Client("a", "s", domain=by_address))
+
+
+async def test_an_upload_that_is_refused_early_says_why_under_tls(nursery, server_tls, client_tls):
+    async def refuse(stream):
+        await stream.receive_some()
+        await stream.send_all(answer(b'{"code": 7}', 413))
+        await trio.sleep(0.05)  # and then it hangs up, with most of the body unread
+
+    domain = f"https://localhost:{await serve_tcp(nursery, refuse, server_tls)}"
+    options = {"domain": domain, "ssl_context": client_tls, "headers": {"authorization": "t"}}
+    with pytest.raises(lark_trio.ApiError, match="code 7"):
+        await lark_trio.Client("a", "s", **options).api.request("POST", "/up", json="x" * 2 * 10**7)
 
 
 @pytest.mark.parametrize("secure", [False, True])
