@@ -19,7 +19,8 @@ class Progress:
 
     An answer may start in the middle only if the file is known to be the same: by its strong
     ``ETag``, or because it is `immutable`. Otherwise it starts over, and what it repeats must
-    have the same digest as before.
+    have the same digest as before. So does a file that came compressed, as its ranges would count
+    other bytes than we do.
     """
 
     def __init__(self, what: str, *, immutable: bool) -> None:
@@ -27,6 +28,7 @@ class Progress:
         self._what = what
         self._immutable = immutable
         self._windowed = False
+        self._compressed = False
         self._size: int | None = None
         self._etag = ""
         self._digest = hashlib.sha256()
@@ -45,7 +47,7 @@ class Progress:
         self._windowed = self._immutable = True
 
     def request_headers(self) -> dict[str, str]:
-        if not self.received and not self._windowed:
+        if self._compressed or not (self.received or self._windowed):
             return {}
         start = 0
         if self._etag or self._immutable:
@@ -56,6 +58,10 @@ class Progress:
 
     def begin(self, status: int, headers: Mapping[str, str]) -> None:
         """An answer has come."""
+        compressed = "content-encoding" in headers
+        if compressed and status == 206:
+            raise ApiError(f"{self._what} gave a part of a compressed file, which cannot be read")
+        self._compressed |= compressed
         start, size = self._span(status, headers)
         etag = headers.get("etag", "")
         etag = "" if etag.startswith("W/") else etag
@@ -73,7 +79,7 @@ class Progress:
         elif etag != self._etag:
             self._etag = ""  # it does not vouch for what this answer adds
         self._offset = start
-        self._framed = "chunked" in headers.get("transfer-encoding", "").lower()
+        self._framed = compressed or "chunked" in headers.get("transfer-encoding", "").lower()
         self._repeated = None if start else hashlib.sha256()
 
     def take(self, data: bytes) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -12,6 +13,7 @@ import trio
 
 from .._base.tasks import open_nursery
 from .dial import close
+from .inflating import Inflater, is_compressed
 
 CHUNK = 1 << 16
 MAX_HEAD = 100 * 1024
@@ -46,6 +48,7 @@ class _Answer:
         self.headers: dict[str, str] = {}
         self.chunks: deque[bytes] = deque()
         self.ended = self.reusable = False
+        self.inflater: Inflater | None = None
         self._bodiless = bodiless
 
     @property
@@ -58,7 +61,10 @@ class _Answer:
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if not self.status:
-            self.headers[name.decode().lower()] = value.decode(errors="replace").strip()
+            key, text = name.decode().lower(), value.decode(errors="replace").strip()
+            if key == "content-encoding" and key in self.headers:
+                text = f"{self.headers[key]},{text}"
+            self.headers[key] = text
 
     def on_headers_complete(self) -> None:
         if self.status:
@@ -117,13 +123,34 @@ class Connection:
             self._sent = True
 
     async def receive_head(self) -> tuple[int, dict[str, str]]:
-        """The status, and the headers by lower-case name."""
+        """The status, and the headers by lower-case name.
+
+        ``content-encoding`` is among them only if the body is being decompressed.
+        """
         answer = self._answer
         await self._receive_until(lambda: answer.status)
-        return answer.status, answer.headers
+        if "content-encoding" not in answer.headers:
+            return answer.status, answer.headers
+        if is_compressed(answer.headers["content-encoding"]):
+            answer.inflater = Inflater()
+        untrue = "content-length" if answer.inflater else "content-encoding"
+        return answer.status, {k: value for k, value in answer.headers.items() if k != untrue}
 
     async def receive_chunk(self) -> bytes:
-        """The body's next bytes, or none at its end."""
+        """The body's next bytes, decompressed, or none at its end."""
+        if (inflater := self._answer.inflater) is None:
+            return await self._receive_raw()
+        await trio.lowlevel.checkpoint()  # a few bytes of input can give many chunks
+        try:
+            while not (data := inflater.take(CHUNK)) and (raw := await self._receive_raw()):
+                inflater.feed(raw)
+        except zlib.error:
+            raise BadHttp from None
+        if not (data or inflater.is_whole) and (inflater.is_fed or self._answer.runs_until_close):
+            raise BadHttp
+        return data
+
+    async def _receive_raw(self) -> bytes:
         answer = self._answer
         if not (answer.chunks or answer.ended):
             await self._receive_until(lambda: answer.chunks or answer.ended)

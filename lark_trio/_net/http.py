@@ -191,7 +191,7 @@ class Http:
         return Download(head, connection, pool, timeout, self._download_turns)
 
     async def _route(self, url: str) -> tuple[_Pool, str, dict[str, str]]:
-        """The pool for `url`, the target to ask it for, and the ``host`` header."""
+        """The pool for `url`, the target to ask it for, and the headers that HTTP itself needs."""
         scheme, _, rest = url.partition("://")
         authority, _, path = rest.partition("/")
         origin = f"{scheme}://{authority}"
@@ -199,7 +199,7 @@ class Http:
             await self._pools.pop(next(reversed(self._pools))).aclose()
         if origin not in self._pools:
             self._pools[origin] = _Pool(self._dialer, origin)
-        return self._pools[origin], f"/{path}", {"host": authority}
+        return self._pools[origin], f"/{path}", {"host": authority, "accept-encoding": "identity"}
 
     async def aclose(self) -> None:
         while self._pools:

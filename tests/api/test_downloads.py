@@ -1,7 +1,9 @@
 """A download is one whole version of a file, or an error."""
 
+import gzip
 import random
 import re
+import zlib
 
 import anyio
 import httpx
@@ -84,6 +86,61 @@ async def test_an_unbroken_download_is_one_request():
     assert await fetch(serving(b"")) == (b"", None, [None])
 
 
+ZIPPED, LARGE = gzip.compress(OLD), OLD * 3000
+COMPRESSED = {
+    "gzip": serving(gzip.compress(LARGE), content_encoding="GZip"),
+    "deflate": serving(zlib.compress(LARGE), content_encoding="deflate"),
+    "members": chunked(ZIPPED * 3000, ends=True, content_encoding="identity, x-gzip"),
+    "unmarked end": serving(gzip.compress(LARGE), content_length=None, content_encoding="gzip"),
+    "no compression": serving(LARGE, content_encoding="utf-8"),
+}
+
+
+@pytest.mark.parametrize("case", COMPRESSED)
+async def test_a_compressed_answer_gives_the_file(case):
+    got, error, asked = await fetch(COMPRESSED[case])
+    assert (got == LARGE, error, asked) == (True, None, [None])
+
+
+@pytest.mark.parametrize("length", [len(ZIPPED), None])
+@pytest.mark.parametrize("keep", [0, 400, len(ZIPPED) - 1])
+async def test_a_compressed_file_that_breaks_off_starts_over(clock, keep, length):
+    headers = {"etag": '"1"', "content_encoding": "gzip", "content_length": length}
+    steps = serving(ZIPPED, keep=keep, **headers), serving(ZIPPED, **headers)
+    assert await fetch(*steps) == (OLD, None, [None, None])
+
+
+@pytest.mark.parametrize(
+    ("body", "encoding", "words"),
+    [(OLD, "br", "with br"), (ZIPPED, "gzip, gzip", "gzip, gzip"), (OLD, "gzip", "bad HTTP")],
+    ids=["br", "twice", "corrupt"],
+)
+async def test_what_cannot_be_decompressed_is_not_handed_out(clock, body, encoding, words):
+    got, error, _ = await fetch(serving(body, content_encoding=encoding))
+    assert (got, words in str(error)) == (b"", True)
+
+
+async def test_calls_and_refusals_are_decompressed_within_a_bound():
+    bodies = {
+        "fine": b'{"code": 0, "data": {"a": 1}}',
+        "refused": b'{"code": 7, "msg": "no"}',
+        "bomb": bytes(33 << 20),
+    }
+
+    def respond(method, target, headers, body):
+        zipped = gzip.compress(bodies[target.rpartition("/")[2]])
+        return answer(zipped, content_encoding="gzip", content_type="application/json")
+
+    async with scripted(respond) as domain:
+        api = lark_trio.Client("cli_1", "secret", domain=domain).api
+        assert await api.request("GET", "/fine") == {"a": 1}
+        with pytest.raises(NetworkError, match="more than"):
+            await api.request("POST", "/bomb")
+        with pytest.raises(ApiError, match="code 7"):
+            async with api.download("/refused"):
+                pass
+
+
 CUT, TAGGED = serving(OLD, keep=400), serving(OLD, keep=400, etag='"1"')
 FAILS = {
     "new etag": ([TAGGED, serving(NEW, etag='"2"')], ApiError, "changed"),
@@ -92,6 +149,7 @@ FAILS = {
     "new size": ([TAGGED, serving(NEW * 2, etag='"1"')], ApiError, "changed"),
     "shorter": ([chunked(OLD[:400], ends=False), chunked(OLD[:9], ends=True)], ApiError, "changed"),
     "gap": ([TAGGED, serving(OLD, content_range="bytes 500-999/1000")], ApiError, "another range"),
+    "compressed range": ([TAGGED, serving(OLD, content_encoding="gzip")], ApiError, "compressed"),
     "gone": ([TAGGED, lambda asked: answer(b"", 404)], ApiError, "404"),
     "stuck": ([serving(OLD, keep=400, ranges=False)], NetworkError, "after 400 bytes"),
     "unmarked": ([serving(OLD[:400], ranges=False, content_length=None)], NetworkError, "whole"),
