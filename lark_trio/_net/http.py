@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 
 import trio
 
-from .._base.errors import NetworkError, describe
+from .._base.errors import ApiError, NetworkError, describe
 from .._base.settings import MIB
+from . import redirects
 from .dial import Dialer
 from .exchange import FAILURES, BadHttp, Connection
 
@@ -19,7 +20,7 @@ MAX_BODY = 32 * MIB
 CONNECT_TIMEOUT = 10.0
 #: A connection that has been idle for this long is not used again.
 KEEP_ALIVE = 30.0
-#: Hosts that connections are kept to. A client has its domain, and perhaps a login service.
+#: Hosts that connections are kept to. A client has its domain, a login service and file stores.
 MAX_POOLS = 8
 
 
@@ -177,6 +178,17 @@ class Http:
         return Response(*head, answer)
 
     async def download(self, url: str, headers: Mapping[str, str], timeout: float) -> Download:
+        """It follows redirects, with no credential."""
+        for _ in range(redirects.MAX_REDIRECTS + 1):
+            download = await self._open(url, headers, timeout)
+            location = download.headers.get("location")
+            if download.status not in redirects.STATUSES or not location:
+                return download
+            await download.aclose()
+            url, headers = redirects.destination(url, location), redirects.carried(headers)
+        raise ApiError(f"the download was redirected more than {redirects.MAX_REDIRECTS} times")
+
+    async def _open(self, url: str, headers: Mapping[str, str], timeout: float) -> Download:
         """Has turns of its own: a handler may well make requests while it reads a download."""
         pool, target, own = await self._route(url)
         async with AsyncExitStack() as on_failure:

@@ -9,7 +9,7 @@ import anyio
 import httpx
 import pytest
 from scripted import answer, scripted
-from support import on_both
+from support import on_both, serve_tcp
 
 import lark_trio.aio
 from lark_trio import ApiError, NetworkError
@@ -138,6 +138,58 @@ async def test_calls_and_refusals_are_decompressed_within_a_bound():
             await api.request("POST", "/bomb")
         with pytest.raises(ApiError, match="code 7"):
             async with api.download("/refused"):
+                pass
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+async def test_a_redirect_is_followed_without_credentials_and_resumed(status):
+    asked = []
+
+    def store(method, target, headers, body):
+        asked.append((target, headers))
+        if target == "/?first":
+            return answer(b"", status, location="b c/飞?sign=a%2Fb#x")
+        return serving(OLD, keep=600, etag='"1"')(headers)
+
+    async with (
+        scripted(store) as elsewhere,
+        scripted(lambda *_: answer(b"moved", status, location=f"{elsewhere}?first")) as domain,
+    ):
+        options = {"headers": {"x-key": "mine"}, "limits": lark_trio.Limits(requests=1)}
+        api = lark_trio.Client("cli_1", "secret", domain=domain, **options).api
+        async with api.download("/f") as chunks:
+            assert b"".join([chunk async for chunk in chunks]) == OLD
+    assert [target for target, _ in asked] == ["/?first", "/b%20c/%E9%A3%9E?sign=a%2Fb"] * 2
+    names = {name for _, headers in asked for name in headers}
+    assert names == {"host", "accept-encoding", "user-agent", "range", "if-range"}
+
+
+@pytest.mark.parametrize(
+    ("location", "words", "requests"),
+    [
+        ("/again?hunter2", "more than 5", 6),
+        ("file:///hunter2", "no plain HTTP", 1),
+        ("http://me:hunter2@127.0.0.1:9/", "no plain HTTP", 1),
+        ("http://127.0.0.1:hunter2/", "no plain HTTP", 1),
+        (None, "302", 1),
+    ],
+)
+async def test_a_redirect_that_leads_nowhere(location, words, requests):
+    _, error, asked = await fetch(lambda _: answer(b"", 302, location=location))
+    assert (type(error), len(asked)) == (ApiError, requests)
+    assert (words in str(error), "hunter2" in str(error)) == (True, False)
+
+
+async def test_a_redirect_cannot_drop_tls(nursery, server_tls, client_tls):
+    async def redirect(stream):
+        await stream.receive_some()
+        await stream.send_all(answer(b"", 302, location=f"{plain}/f"))
+
+    domain = f"https://localhost:{await serve_tcp(nursery, redirect, server_tls)}"
+    options = {"domain": domain, "ssl_context": client_tls, "headers": {"authorization": "t"}}
+    async with scripted(lambda *_: answer(OLD)) as plain:
+        with pytest.raises(ApiError, match="without TLS"):
+            async with lark_trio.Client("cli_1", "secret", **options).api.download("/f"):
                 pass
 
 
