@@ -21,6 +21,10 @@ from .tunnel import through_http, through_socks
 
 T = TypeVar("T")
 
+# OpenSSL's X509_V_ERR codes. 7 is a bad signature, as when a known CA has the issuer's name.
+_UNKNOWN_ISSUER = (2, 7, 18, 19, 20, 21)
+_STRICT_CHECKS = range(78, 95)
+
 _building_context = threading.Lock()
 
 
@@ -40,12 +44,24 @@ def _default_context() -> ssl.SSLContext:
         return _trust_store(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
 
 
+def _advice(verify_code: int) -> str:
+    if verify_code in _UNKNOWN_ISSUER:
+        return (
+            "if a proxy or a private CA signs it, that CA's whole chain must be in the file that "
+            "SSL_CERT_FILE names, or in ssl_context"
+        )
+    if verify_code in _STRICT_CHECKS:
+        return (
+            "it or its CA breaks a rule of X.509 that Python enforces from 3.13 on. Have it issued "
+            "again, or pass an ssl_context whose verify_flags lack ssl.VERIFY_X509_STRICT"
+        )
+    return "check the domain and this machine's clock, or have the certificate issued again"
+
+
 def tls_failure(host: str, cause: BaseException) -> NetworkError:
     if isinstance(cause, ssl.SSLCertVerificationError):
-        return NetworkError(
-            f"the certificate of {host} is not trusted ({cause.verify_message}): if a proxy or a "
-            "private CA signs it, set SSL_CERT_FILE or pass ssl_context"
-        )
+        why, advice = cause.verify_message, _advice(cause.verify_code)
+        return NetworkError(f"the certificate of {host} is not trusted ({why}): {advice}")
     return NetworkError(f"TLS with {host} failed ({describe(cause)})")
 
 

@@ -3,11 +3,15 @@
 import base64
 import json
 import re
+import ssl
 import subprocess
 import sys
 
 import pytest
 import trio
+import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 from scripted import answer
 from support import codes, relay, serve_tcp
 
@@ -69,6 +73,28 @@ async def test_tls_is_verified(server_tls, client_tls, ca, monkeypatch, tmp_path
         assert await works(platform, platform.client())
         by_address = platform.domain.replace("localhost", "127.0.0.1")
         assert "mismatch" in await first_error(lark_trio.Client("a", "s", domain=by_address))
+
+
+async def test_a_ca_that_strict_checks_refuse_is_named_as_the_cause():
+    sound = trustme.CA()
+    key = serialization.load_pem_private_key(sound.private_key_pem.bytes(), None)
+    old = x509.load_pem_x509_certificate(sound.cert_pem.bytes())
+    times = old.not_valid_before_utc, old.not_valid_after_utc
+    builder = x509.CertificateBuilder(old.issuer, old.subject, key.public_key(), 1, *times)
+    for extension in old.extensions:
+        if not isinstance(extension.value, x509.KeyUsage):  # as `openssl req -x509` makes one
+            builder = builder.add_extension(extension.value, extension.critical)
+    lax = builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+    server = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    sound.issue_cert("localhost").configure_cert(server)
+    context = ssl.create_default_context(cadata=lax.decode())
+    context.verify_flags |= ssl.VERIFY_X509_STRICT  # the default from Python 3.13 on
+    async with Platform(ssl_context=server) as platform:
+        error = await first_error(platform.client(ssl_context=context))
+        assert re.search("key usage.*VERIFY_X509_STRICT", error)
+        assert "SSL_CERT_FILE" not in error
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        assert await works(platform, platform.client(ssl_context=context))
 
 
 async def test_an_upload_that_is_refused_early_says_why_under_tls(nursery, server_tls, client_tls):
