@@ -12,11 +12,13 @@ from contextlib import asynccontextmanager, suppress
 import httpx
 import pytest
 import trio
+import trio.testing
 from pages import EXAMPLES
 from support import CLI, codes, credentials, free_port, read_all, run_cli, spawned
 
 import lark_trio
 from lark_trio._cli.webhook import parse_address
+from lark_trio._sources.webhook.server import Server
 
 SECRETS = {"verification_token": "the-token", "encrypt_key": "the-key"}
 BOT = EXAMPLES["webhooks-asgi"]
@@ -170,6 +172,30 @@ async def test_a_lone_bot_is_at_the_root_and_the_log_says_where(platform, env, t
         chat = platform.chat()
         await chat.say("hi")
         assert (await chat.next_message()).text == "You said: hi"
+
+
+PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        b"",
+        b"POST / HTTP/1.1\r\n",
+        PREFACE[:-6],
+        PREFACE,
+        PREFACE + b"\0\0\0\4\0\0\0\0\0",  # and its settings
+        b"GET / HTTP/1.1\r\nHost: a\r\nUpgrade: h2c\r\nHTTP2-Settings: \r\n\r\n",
+    ],
+)
+async def test_a_silent_connection_is_closed_in_five_seconds(clock, nursery, said):
+    listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
+    nursery.start_soon(Server({}).serve, listeners)
+    async with await trio.testing.open_stream_to_socket_listener(listeners[0]) as stream:
+        await stream.send_all(said)
+        with trio.fail_after(5.5):
+            async for _ in stream:
+                pass
 
 
 async def test_run_explains_why_it_cannot_start(platform, env, tmp_path):

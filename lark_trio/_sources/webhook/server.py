@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -27,6 +28,8 @@ log = logging.getLogger("lark_trio.webhook")
 
 #: Connections that wait for no answer of ours. A further one closes the oldest.
 MAX_IDLE = 256
+#: How long each of those may stay. Hypercorn's own timer misses an HTTP/2 one with no request.
+IDLE_WAIT = 5.0
 
 
 @contextmanager
@@ -69,6 +72,7 @@ class Server:
     def _rest(self, visit: trio.CancelScope) -> None:
         if not visit.cancel_called:
             self._idle[visit] = None
+            visit.deadline = trio.current_time() + IDLE_WAIT
         if len(self._idle) > MAX_IDLE:
             oldest = next(iter(self._idle))
             del self._idle[oldest]
@@ -80,6 +84,7 @@ class Server:
                 message: Message = await receive()
                 if not message.get("more_body"):
                     self._idle.pop(visit, None)
+                    visit.deadline = math.inf
                 return message
 
             async def watched_send(message: Message) -> None:
@@ -87,6 +92,7 @@ class Server:
                 with _ending_on_error(visit):  # or Hypercorn logs it as a failure of ours
                     await send(message)
 
+            visit.deadline = max(visit.deadline, trio.current_time() + IDLE_WAIT)  # for the body
             await self._route(scope, watched_receive, watched_send)
 
         with _ending_on_error(visit):
