@@ -14,9 +14,10 @@ import trio
 from .._base.json import Object, as_list, as_object, as_text
 from .._bot.events.comment import COMMENT
 from .._bot.events.typed import REACTIONS
-from .._content.writing import Mention
+from .._content.writing import Image, Mention
 from .._wire.envelope import CARD_ACTION, MESSAGE
 from ._bot_message import BotMessage
+from ._draft import Draft
 from ._elements import choice_action, click_action
 from ._gateway import Ack, Delivery
 from ._rooms import BOT_NAME, BOT_OPEN_ID, Click, Posted, Room, Thread
@@ -24,6 +25,12 @@ from ._world import TIMEOUT, keep, on_trio
 
 #: A user's message, by the delivery that sending it gave, or one of the bot's.
 Said = Delivery | BotMessage
+
+
+def open_id_for(name: str) -> str:
+    """In ASCII, as every real one is."""
+    plain = re.sub(r"[^\w.@-]", "_", name.lower())
+    return "ou_" + "".join(c if c.isascii() else f"{ord(c):x}" for c in plain)
 
 
 class Chat:
@@ -36,13 +43,13 @@ class Chat:
     #: For `say`: a mention of the bot.
     bot = Mention(BOT_OPEN_ID, BOT_NAME)
 
-    def __init__(self, room: Room, user: str) -> None:
+    def __init__(self, room: Room, user: str, open_id: str = "") -> None:
         #: The chat's id.
         self.id = room.id
         #: The user's name.
         self.name = user
         #: The user's open id, such as ``ou_ann`` for Ann.
-        self.open_id = "ou_" + re.sub(r"[^\w.@-]", "_", user.lower())
+        self.open_id = open_id or open_id_for(user)
         self._room = room
         self._state = room.state
         self._world = room.state.world
@@ -72,18 +79,25 @@ class Chat:
     @on_trio
     async def say(
         self,
-        text: str | Sequence[str | Mention | Chat],
+        text: str | Sequence[str | Mention | Chat | Image],
         *,
         mention_bot: bool = False,
         quote: Said | None = None,
         topic: Said | None = None,
         deliver: bool = True,
     ) -> Delivery:
-        """Send a text. A list mixes it with mentions: `bot`, a user's `Chat`, or a `Mention`."""
-        pieces = [text] if isinstance(text, str) else text
-        words, mentions = self._with_keys([self.bot, " ", *pieces] if mention_bot else pieces)
-        posted = self._post("text", {"text": words}, quote, topic)
-        posted.mentions = mentions
+        """Send a text. A list mixes it with mentions: `bot`, a user's `Chat`, or a `Mention`.
+
+        With an `Image` in the list, the message is a post.
+        """
+        pieces: list[str | Mention | Chat | Image] = [text] if isinstance(text, str) else list(text)
+        draft = Draft(self._world, self._state.names)
+        if mention_bot:
+            pieces[:0] = self.bot, " "
+        for piece in pieces:
+            await draft.add(Mention(piece.open_id) if isinstance(piece, Chat) else piece)
+        posted = self._post(draft.kind, draft.content, quote, topic)
+        posted.mentions, posted.files = draft.mentions, draft.files
         return await self._announce(posted, deliver)
 
     @on_trio
@@ -172,16 +186,19 @@ class Chat:
         return unread.popleft()
 
     @on_trio
-    async def react(self, message: BotMessage, emoji: str) -> Delivery:
-        """Add a reaction such as ``"THUMBSUP"`` to one of the bot's messages."""
+    async def react(self, message: Said, emoji: str, *, remove: bool = False) -> Delivery:
+        """Add a reaction such as ``"THUMBSUP"`` to a message, or `remove` it."""
+        posted, own = self._find(message), (emoji, self.open_id)
+        others = [reaction for reaction in posted.user_reactions if reaction != own]
+        posted.user_reactions = others if remove else [*others, own]
         body = {
-            "message_id": message.id,
+            "message_id": posted.id,
             "reaction_type": {"emoji_type": emoji},
             "operator_type": "user",
             "user_id": {"open_id": self.open_id},
             "action_time": str(int(time.time() * 1000)),
         }
-        return await self._room.deliver(REACTIONS[0], body)._send(1)
+        return await self._room.deliver(REACTIONS[1 if remove else 0], body)._send(1)
 
     # Cards
 
@@ -247,21 +264,6 @@ class Chat:
             raise LookupError(f"{message!r} is no message: give what say or next_message returned")
         return self._state.messages[key]
 
-    def _with_keys(self, pieces: Sequence[str | Mention | Chat]) -> tuple[str, list[Object]]:
-        """A text as an event has it, and its ``mentions``."""
-        text, mentions = "", dict[str, Object]()
-        for piece in pieces:
-            if isinstance(piece, str):
-                text += piece
-            elif piece.open_id == "all":
-                text += "@_all"
-            else:
-                who, key = piece.open_id, f"@_user_{len(mentions) + 1}"
-                name = piece.name or self._state.names.get(who, "")
-                entry = mentions.setdefault(who, {"key": key, "id": {"open_id": who}, "name": name})
-                text += entry["key"]
-        return text, list(mentions.values())
-
     def _post(
         self, kind: str, content: Object, quote: Said | None = None, topic: Said | None = None
     ) -> Posted:
@@ -278,7 +280,8 @@ class Chat:
 
     def _copy(self, original: Posted, forward: Posted) -> Posted:
         new_id = self._world.new_id("om")
-        copy = dataclasses.replace(original, id=new_id, upper_id=forward.id, reactions={})
+        copy = dataclasses.replace(original, id=new_id, upper_id=forward.id)
+        copy.reactions, copy.user_reactions = {}, []
         copy.holds = [self._copy(inner, copy) for inner in original.holds]
         return keep(self._state.messages, new_id, copy)
 
@@ -315,7 +318,8 @@ class Chat:
         }
 
         def answered(ack: Ack) -> None:
-            card = as_object(as_object(ack.result).get("card")).get("data")
+            typed = as_object(as_object(ack.result).get("card"))
+            card = typed if typed.get("type") == "template" else typed.get("data")
             if card and not message.streaming:
                 message._posted.content = card
             click.answered.set()

@@ -45,8 +45,9 @@ class Posted:
     app_id: str = ""
     recalled: bool = False
     edits: int = 0
-    #: The emoji on it, by reaction id.
+    #: The bot's emoji on it, by reaction id; and the users', each with the user's open id.
     reactions: dict[str, str] = field(default_factory=dict)
+    user_reactions: list[tuple[str, str]] = field(default_factory=list)
     #: The files in it, by key.
     files: dict[str, tuple[str, bytes]] = field(default_factory=dict, repr=False)
     created: float = field(default_factory=time.time)
@@ -110,8 +111,8 @@ class Room:
         self.document = Document(f"dox{chat_id.removeprefix('oc_')}")
         keep(state.documents, self.document.token, self.document)
 
-    def post(self, kind: str, content: Object, sender: str) -> Posted:
-        posted = Posted(self.state.world.new_id("om"), self, kind, content, sender)
+    def post(self, kind: str, content: Object, sender: str, message_id: str = "") -> Posted:
+        posted = Posted(message_id or self.state.world.new_id("om"), self, kind, content, sender)
         keep(self.state.messages, posted.id, posted)
         self.history.append(posted)
         if sender == BOT_OPEN_ID:
@@ -135,6 +136,8 @@ class State:
         self.rooms: dict[str, Room] = {}
         #: Users' names, by open id.
         self.names: dict[str, str] = {}
+        #: Open ids, by another id that a message can be sent to, such as an email address.
+        self.aliases: dict[str, str] = {}
         self.messages: dict[str, Posted] = {}
         self.clicks: dict[str, Click] = {}
         self.documents: dict[str, Document] = {}
@@ -145,6 +148,7 @@ class State:
 
     def open_direct(self, user: str, tenant: str) -> Room | None:
         """A bot's first message to a member of a group begins their direct chat."""
+        user = self.aliases.get(user, user)
         if room := self.direct_room(user, tenant):
             return room
         shared = (r for r in self.rooms.values() if user in r.members and r.tenant == tenant)

@@ -28,11 +28,14 @@ class World:
         self._prefix = secrets.token_hex(4)
         self._numbers = itertools.count(1)
         self._changed = trio.lowlevel.ParkingLot()
+        #: How often `changed` has been called.
+        self.changes = 0
 
     def new_id(self, kind: str) -> str:
         return f"{kind}_{self._prefix}{next(self._numbers):06x}"
 
     def changed(self) -> None:
+        self.changes += 1
         self._changed.unpark_all()
 
     async def until(self, condition: Callable[[], T | None], timeout: float, missing: str) -> T:
