@@ -27,6 +27,7 @@ docs: .venv/installed-dev
 
 picture: .venv/installed-dev
 	$(BIN)/python docs/chat_picture.py
+	$(BIN)/python docs/browser_picture.py
 
 bench: .venv/installed-dev tools
 	$(BIN)/python -m benchmarks $(ARGS)

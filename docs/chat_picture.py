@@ -8,6 +8,8 @@ import pty
 import select
 import subprocess
 import sys
+import termios
+import time
 from pathlib import Path
 
 import pyte
@@ -42,6 +44,8 @@ class Terminal:
         return [line.rstrip() for line in self._screen.display[: self._screen.cursor.y]]
 
     def type(self, line: str) -> None:
+        while termios.tcgetattr(self._descriptor)[3] & termios.ECHO:  # or it would show twice
+            time.sleep(0.01)
         os.write(self._descriptor, f"{line}\n".encode())
 
     def wait_for(self, words: str) -> None:

@@ -5,11 +5,12 @@ import pty
 import re
 import signal
 import sys
+import termios
 from contextlib import asynccontextmanager, suppress
 
 import psutil
 import trio
-from support import spawned
+from support import eventually, spawned
 
 #: Takes the terminal as the session's own, so that Ctrl-C works, and then becomes the command.
 _LOGIN = """
@@ -28,6 +29,14 @@ class Terminal:
     @property
     def shown(self):
         return self._bytes.decode(errors="replace").replace("\r\n", "\n")
+
+    @property
+    def is_editing(self):
+        """Whether the command takes each key, where the terminal would gather a line."""
+        return not termios.tcgetattr(self._stream.fileno())[3] & termios.ICANON
+
+    async def edits(self):
+        await eventually(lambda: self.is_editing)
 
     async def type(self, keys):
         await self._stream.send_all(keys.encode())

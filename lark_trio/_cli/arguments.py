@@ -11,6 +11,12 @@ from .operating_arguments import add_inbox_arguments, add_run_arguments
 WITHOUT_ENV_FILE = ("demo", "init")
 
 
+def _port(typed: str) -> int:
+    if not typed.isdecimal() or int(typed) > 65535:
+        raise argparse.ArgumentTypeError(f"give a number up to 65535, not {typed!r}")
+    return int(typed)
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("lark-trio", description="Feishu and Lark bots on Trio.")
     parser.add_argument("--version", action="version", version=f"lark-trio {__version__}")
@@ -32,9 +38,12 @@ def make_parser() -> argparse.ArgumentParser:
     init.add_argument("--no-app", action="store_true", help="do not offer to create an app")
     init.add_argument("--domain", help="feishu, lark or a URL; default: LARK_DOMAIN, or feishu")
 
-    chat = command("chat", "talk to your bot in the terminal; needs no account", "warning")
+    chat = command("chat", "try your bot in the terminal or a browser; needs no account", "warning")
     chat.add_argument("target", metavar="module:client")
     chat.add_argument("--group", action="store_true", help="a group: write @bot to mention it")
+    chat.add_argument("--setup", metavar="FILE", help="its setup(platform) adds routes and users")
+    chat.add_argument("--web", action="store_true", help="serve a page that draws cards")
+    chat.add_argument("--port", type=_port, default=0, help="the page's; default: any free one")
 
     listen = command("listen", "print an app's events as JSON lines", "info")
     listen.add_argument("--ack", action="store_true", help="use them up, so that no bot gets them")

@@ -1,71 +1,75 @@
-"""``lark-trio chat``: the terminal as a user of the embedded platform."""
+"""``lark-trio chat``: a bot on the embedded platform, and a terminal or a browser to play users."""
 
 from __future__ import annotations
 
 import argparse
+import importlib
+import inspect
+import os
 import sys
-from contextlib import aclosing, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
-import trio
-
+from .._base.errors import ConfigError
 from .._base.host import Host
 from .._base.tasks import open_nursery
-from .._client import sources
 from .._client.client import BaseClient
-from .._client.parts import parts_of
-from ..testing import Chat, Platform
-from .bots import load, run_with, serve_all, stand_in_for_credentials, stop_for_supervisor
-from .chat_screen import Screen
-from .chat_user import HELP, User
-from .prompts import typed_lines
+from ..testing import Platform
+from ..testing._stage import Stage
+from .bots import load, locate, run_with, stand_in_for_credentials, stop_for_supervisor
+from .chat_bot import Bot
+from .chat_terminal import converse
 
-#: How long a script's next line waits for a bot that is busy but silent.
-QUIET = 0.5
+Setup = Callable[[Platform], object]
 
 
-async def _converse(client: BaseClient, platform: Platform, chat: Chat, screen: Screen) -> None:
-    await platform.connected(timeout=float("inf"))
-    screen.say(HELP)
-    user = User(platform, chat, screen)
-    async with aclosing(typed_lines()) as lines:
-        async for line in lines:
-            if line in (":q", ":quit"):
-                break
-            if not line:
-                continue
-            if not sys.stdin.isatty():
-                screen.say(f"you> {line}")
-            try:
-                await user.act(line)
-            except (OSError, ValueError, LookupError) as error:
-                screen.say(f"({error})")
-            screen.last_change = trio.current_time()
-            while not sys.stdin.isatty() and trio.current_time() < screen.last_change + QUIET:
-                await trio.sleep(0.1)
-                if not client.stats.running and not client.stats.queued:
-                    break
-    # At a terminal, nobody is left to wait for a conversation or an answer.
-    parts_of(client).stop(grace=0.5 if sys.stdin.isatty() else None)
+def _load_setup(path: str) -> Setup:
+    if not (path.endswith(".py") and os.path.isfile(path)):
+        raise ConfigError(f"--setup takes a Python file, such as fakes.py, and {path!r} is none")
+    folder, module, _ = locate(path)
+    sys.path.insert(0, folder)
+    setup: Setup | None = getattr(importlib.import_module(module), "setup", None)
+    if not callable(setup) or inspect.iscoroutinefunction(setup):
+        raise ConfigError(f"{path} needs a plain function: `def setup(platform):`")
+    return setup
 
 
-async def _chat(client: BaseClient, args: argparse.Namespace, host: Host) -> int:
-    async with Platform() as platform, open_nursery() as nursery:
+def _cast(stage: Stage, setup: Setup | None) -> None:
+    """There are always two people at least."""
+    stage.join("You")
+    if setup is not None:
+        setup(stage)
+        stage.admit_users()
+    if len(stage.people) == 1:
+        stage.join("Ann")
+
+
+async def _chat(
+    client: BaseClient, setup: Setup | None, args: argparse.Namespace, host: Host
+) -> int:
+    stage = Stage(host)
+    async with stage, open_nursery() as nursery:
         if args.supervisor is not None:
             await nursery.start(stop_for_supervisor, [client], args.supervisor, host)
-        chat = platform.chat("You", group=args.group)
-        screen = Screen(platform, chat)
-        nursery.start_soon(screen.follow)
-        nursery.start_soon(_converse, platform.attach(client), platform, chat, screen)
-        with parts_of(client).fed_by(sources.any_link):
-            fine = await serve_all([client], host)
-        screen.refresh()
+        bot = Bot(client, stage, host)
+        _cast(stage, setup)
+        if args.web:
+            from .web.server import serve_page
+
+            await nursery.start(serve_page, stage, bot, args)
+        else:
+            nursery.start_soon(converse, stage, bot, args.group)
+        fine = await bot.serve()
         nursery.cancel_scope.cancel()
     return 0 if fine else 1
 
 
 def main(args: argparse.Namespace) -> int:
+    if args.port and not args.web:
+        raise ConfigError("--port is the page's: add --web")
     stand_in_for_credentials()
     with suppress(KeyboardInterrupt):
         client = load(args.target)
-        return run_with([client], lambda host: _chat(client, args, host))
+        setup = None if args.setup is None else _load_setup(args.setup)
+        return run_with([client], lambda host: _chat(client, setup, args, host))
     return 0

@@ -4,18 +4,34 @@ from __future__ import annotations
 
 import re
 import shlex
+import unicodedata
+from itertools import islice
 
 import trio
 
-from .._api.users.asking import BUTTON
-from .._content.writing import Mention
-from ..testing import Ack, BotMessage, Chat, Delivery, Platform
-from .chat_screen import Screen
+from .._base.json import Object, as_object
+from ..testing import BotMessage, Chat
+from ..testing._elements import (
+    all_buttons,
+    controls_of,
+    fields_sent_by,
+    form_value,
+    initial_choice,
+    link_of,
+    press_action,
+    role_in_form,
+    set_action,
+)
+from ..testing._rooms import Posted
+from ..testing._stage import Stage
+from .chat_bot import Bot
+from .chat_screen import REMEMBERED, Screen, recent
 
 HELP = "Type a message. :1 presses button 1, :help lists the other commands, :quit leaves"
 _COMMANDS = """\
 :1 [name=value ...]  press button 1 of the newest card, and fill its form
 :choose NAME CHOICE  use a select, a picker, a checker or an input
+:as [NAME]           go on as another person, or list the people
 :quote TEXT          quote the bot's last message, or yours if that is newer
 :topic TEXT          talk in that message's topic
 :forward [COUNT]     forward the last messages as one
@@ -25,16 +41,25 @@ _COMMANDS = """\
 :comment TEXT        mention the bot in a comment on a document
 :authorize [no]      let the bot act as you, or decline
 :skip SECONDS        let time pass for timers and schedules
-@bot, @all           mention, anywhere in a message"""
-_MENTION = re.compile(r"@(bot|all)(?![a-z0-9-]|\.[a-z])", re.IGNORECASE)  # but not in me@bot.io
+:restart             stop the bot and start it again, as a deploy does
+@bot, @all, @NAME    mention, anywhere in a message"""
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
-#: How far back a quote, a forward or a recall can reach.
-REMEMBERED = 100
+#: As a Chinese keyboard types them.
+_QUOTES = str.maketrans("“”‘’\u3000", "\"\"'' ")
 
 
-def _with_mentions(text: str) -> list[str | Mention]:
-    who = {"bot": Chat.bot, "all": Mention("all")}
-    return [who[part.lower()] if n % 2 else part for n, part in enumerate(_MENTION.split(text))]
+def command_in(line: str) -> tuple[str, str]:
+    """The word after the colon, which is empty if there is none, and the rest of the line."""
+    word, rest, *_ = *line.split(maxsplit=1), "", ""
+    word = unicodedata.normalize("NFKC", word).lower()
+    return word[1:] if word.startswith(":") else "", rest
+
+
+def _words(typed: str) -> list[str]:
+    try:
+        return shlex.split(typed.translate(_QUOTES))
+    except ValueError:
+        raise ValueError('a quote is not closed: write a value like name="it\'s late"') from None
 
 
 async def _read(typed: str) -> tuple[trio.Path, bytes]:
@@ -45,105 +70,158 @@ async def _read(typed: str) -> tuple[trio.Path, bytes]:
 class User:
     """A mistake in a line raises `ValueError`, `LookupError` or `OSError`."""
 
-    def __init__(self, platform: Platform, chat: Chat, screen: Screen) -> None:
-        self._platform = platform
-        self._chat = chat
+    _chat: Chat
+
+    def __init__(self, stage: Stage, bot: Bot, screen: Screen, in_group: bool) -> None:
+        self._stage = stage
+        self._bot = bot
         self._screen = screen
-        #: Both sides' messages, oldest first, and how many of the bot's have been put there.
-        self._said: list[Delivery | BotMessage] = []
-        self._heard = 0
+        self._in_group = in_group
+        self._become(next(iter(stage.people)))
+
+    @property
+    def name(self) -> str:
+        return self._chat.name
 
     async def act(self, line: str) -> None:
-        self._catch_up()
-        word, _, rest = line.partition(" ")
-        rest = rest.strip()
-        if word == ":help":
-            self._screen.say(_COMMANDS)
-        elif word.startswith(":") and word[1:].isdecimal():
-            await self._press(int(word[1:]), shlex.split(rest))
-        elif word == ":choose":
-            self._report(await self._choose(shlex.split(rest)))
-        elif word == ":comment":
-            await self._chat.comment(rest, quote="a passage")
-        elif word == ":authorize":
-            await self._authorize(rest)
-        elif word == ":skip":
-            if not re.fullmatch(r"\d+(\.\d+)?", rest):
-                raise ValueError("give a number of seconds, as in :skip 3600")
-            await self._platform.advance(float(rest))
-        elif word == ":recall":
-            await self._recall()
+        (command, rest), chat = command_in(line), self._chat
+        match command:
+            case "help":
+                self._screen.say(_COMMANDS)
+            case number if number.isdecimal():
+                await self._press(int(number), _words(rest))
+            case "choose":
+                await self._choose(_words(rest))
+            case "as":
+                self._play(rest)
+            case "quote":
+                await chat.say(self._stage.with_mentions(rest), quote=self._last(1)[0])
+            case "topic":
+                await chat.say(self._stage.with_mentions(rest), topic=self._last(1)[0])
+            case "forward":
+                if rest and not (rest.isdecimal() and int(rest)):
+                    raise ValueError("write :forward, or :forward 3 for the last three messages")
+                await chat.forward(*self._last(int(rest or 2)))
+            case "recall":
+                await self._recall()
+            case "file":
+                path, data = await _read(rest)
+                await chat.send_file(path.name, data, image=path.suffix.lower() in _IMAGES)
+            case "voice":
+                await chat.send_voice((await _read(rest))[1])
+            case "comment":
+                await chat.comment(rest, quote="a passage")
+            case "authorize":
+                await self._authorize(rest)
+            case "skip":
+                if not re.fullmatch(r"\d+(\.\d+)?", rest):
+                    raise ValueError("give a number of seconds, as in :skip 3600")
+                await self._stage.advance(float(rest))
+            case "restart":
+                await self._bot.restart()
+                self._screen.say("(the bot has restarted)")
+            case _:
+                await chat.say(self._stage.with_mentions(line))
+
+    # People
+
+    def _become(self, open_id: str) -> None:
+        self._screen.here = self._stage.group if self._in_group else self._stage.direct(open_id)
+        self._chat = self._stage.seat(open_id, self._screen.here)
+
+    def _play(self, name: str) -> None:
+        if name:
+            self._become(self._stage.join(name.strip("'\"").lstrip("@＠")))
+            self._screen.say(f"(you are {self.name}, {self._chat.open_id})")
         else:
-            self._said.append(await self._send(word, rest, line))
-
-    def _catch_up(self) -> None:
-        messages = self._chat.messages
-        said = [*self._said, *messages[self._heard :]][-REMEMBERED:]
-        self._said = [each for each in said if isinstance(each, Delivery) or not each.recalled]
-        self._heard = len(messages)
-
-    def _last(self, count: int = 1) -> list[Delivery | BotMessage]:
-        if not self._said:
-            raise LookupError("there is no message yet")
-        return self._said[-count:]
-
-    async def _send(self, word: str, rest: str, line: str) -> Delivery:
-        chat = self._chat
-        if word == ":file":
-            path, data = await _read(rest)
-            return await chat.send_file(path.name, data, image=path.suffix.lower() in _IMAGES)
-        if word == ":voice":
-            return await chat.send_voice((await _read(rest))[1])
-        if word == ":forward":
-            if rest and not (rest.isdecimal() and int(rest)):
-                raise ValueError("write :forward, or :forward 3 for the last three messages")
-            return await chat.forward(*self._last(int(rest or 2)))
-        if word == ":quote":
-            return await chat.say(_with_mentions(rest), quote=self._last()[0])
-        if word == ":topic":
-            return await chat.say(_with_mentions(rest), topic=self._last()[0])
-        return await chat.say(_with_mentions(line))
-
-    async def _recall(self) -> None:
-        own = [message for message in self._said if isinstance(message, Delivery)]
-        if not own:
-            raise LookupError("you have no message to recall")
-        self._said.remove(own[-1])
-        await self._chat.recall(own[-1])
+            people = (f"{name}: {open_id}" for open_id, name in self._stage.people.items())
+            self._screen.say(f"({', '.join(people)})")
 
     async def _authorize(self, answer: str) -> None:
         if answer.lower() not in ("", "yes", "no"):
             raise ValueError("write :authorize, or :authorize no")
         try:
-            await self._platform.authorize(self._chat, allow=answer.lower() != "no", timeout=2)
+            await self._stage.authorize(self._chat, allow=answer.lower() != "no", timeout=2)
         except TimeoutError:
             raise LookupError("the bot is not asking to act as you") from None
 
+    # Messages
+
+    def _history(self) -> list[Posted]:
+        """Newest first."""
+        return [
+            p for p in islice(reversed(self._screen.here.history), REMEMBERED) if not p.recalled
+        ]
+
+    def _last(self, count: int) -> list[BotMessage]:
+        if not (history := self._history()):
+            raise LookupError("there is no message yet")
+        return [BotMessage(posted) for posted in reversed(history[:count])]
+
+    async def _recall(self) -> None:
+        own = next((p for p in self._history() if p.sender == self._chat.open_id), None)
+        if own is None:
+            raise LookupError("you have no message to recall")
+        await self._chat.recall(BotMessage(own))
+
+    # Cards
+
     def _cards(self) -> list[BotMessage]:
-        return [message for message in reversed(self._chat.messages) if not message.recalled]
+        """Newest first, of all the chats that this person is in."""
+        rooms = (room for room in self._stage.rooms.values() if self._chat.open_id in room.members)
+        return [message for _, message in reversed(recent(rooms)) if not message.recalled]
 
-    async def _press(self, number: int, fields: list[str]) -> None:
+    async def _press(self, number: int, typed: list[str]) -> None:
         card = next((message for message in self._cards() if message.buttons), None)
-        if card is None or not 1 <= number <= len(card.buttons):
+        buttons = all_buttons(card.content) if card else []
+        if card is None or not 1 <= number <= len(buttons):
             raise LookupError(f"there is no button :{number}")
-        form = dict(field.partition("=")[::2] for field in fields) or None
-        if (label := card.buttons[number - 1]) == BUTTON:
+        button = buttons[number - 1]
+        fields = fields_sent_by(button, card.content)
+        if self._stage.asks_for_authorization(link_of(button)):
             await self._authorize("yes")
+        elif role_in_form(button) == "reset":
+            raise ValueError("that button only clears its form: the bot hears nothing of it")
+        elif fields is not None:
+            await self._use(card, press_action(button, self._filled(fields, typed)))
+        elif typed:
+            raise ValueError(f"the button :{number} sends no form, so it takes no fields")
         else:
-            self._report(await self._chat.click(card, label, form=form))
+            await self._use(card, press_action(button, None))
 
-    async def _choose(self, words: list[str]) -> Ack:
+    def _filled(self, fields: dict[str, Object], typed: list[str]) -> Object:
+        choices = {name: initial_choice(field) for name, field in fields.items()}
+        for word in typed:
+            name, *value = re.split("[=＝]", word, maxsplit=1)
+            if name not in fields or not value:
+                raise LookupError(
+                    f"{word!r} fills no field: write {', '.join(f'{n}=...' for n in fields)}, "
+                    "with quotes around a value that has a space"
+                )
+            choices[name] = self._choice(fields[name], value[0])
+        return form_value((fields[name], choice) for name, choice in choices.items())
+
+    def _choice(self, control: Object, typed: str) -> str:
+        """A person can be chosen by name."""
+        if not control["tag"].endswith("person"):
+            return typed
+        names = (name.strip() for name in re.split("[,，]", typed))
+        return ",".join(self._stage.called(name) or name for name in names)
+
+    async def _choose(self, words: list[str]) -> None:
         if len(words) < 2:
             raise ValueError("write :choose NAME CHOICE")
         name, *rest = words
         card = next((message for message in self._cards() if name in message.choices), None)
         if card is None:
             raise LookupError(f"no card has anything called {name!r} to choose in")
-        return await self._chat.choose(card, name, " ".join(rest))
+        control = controls_of(card.content)[name]
+        await self._use(card, set_action(control, self._choice(control, " ".join(rest))))
 
-    def _report(self, ack: Ack) -> None:
+    async def _use(self, card: BotMessage, action: Object) -> None:
+        ack = await self._stage.act(self._chat.open_id, self._stage.message(card.id), action)
         self._screen.refresh()
         if ack.code != 200:
             self._screen.say("(the click failed)")
-        elif toast := (ack.result or {}).get("toast"):
+        elif toast := as_object(as_object(ack.result).get("toast")):
             self._screen.say(f"(toast: {toast.get('content')})")

@@ -20,7 +20,9 @@ import watchfiles
 from .._base.errors import ConfigError
 from .._base.tasks import open_nursery
 from .bots import locate
+from .chat_keyboard import terminal_restored
 from .terminal import printable
+from .web.address import Address
 
 #: For a child to stop, after which it is killed.
 PATIENCE = 10.0
@@ -81,7 +83,8 @@ async def _run_child(command: Sequence[str], hurry: trio.Event, done: trio.Cance
             await hurry.wait()
         child.kill()
 
-    ended = await trio.run_process(command, stdin=None, check=False, deliver_cancel=stop)
+    with terminal_restored():
+        ended = await trio.run_process(command, stdin=None, check=False, deliver_cancel=stop)
     if ended.returncode == 0:
         done.cancel()
     else:
@@ -118,7 +121,9 @@ async def _supervise(command: Sequence[str], roots: set[Path], env_file: Path) -
 
 
 def supervise(args: argparse.Namespace, argv: Sequence[str]) -> int:
-    targets = args.targets if args.command == "run" else [args.target]
+    targets = args.targets if args.command == "run" else filter(None, [args.target, args.setup])
+    if args.command == "chat" and args.web:
+        Address.choose(args.port).hand_down()
     folders = {Path.cwd(), *(Path(locate(target)[0]) for target in targets)}
     found = {folder.resolve() for folder in folders if folder.is_dir()}
     # A directory that two watchers cover would make two reloads of one save.
