@@ -25,12 +25,15 @@ class Client(BaseClient):
     _body: asyncio.Task[object] | None = None
     _body_cancelled = False
 
-    async def serve(self) -> None:
-        """Receive events until `stop`, cancellation or a fatal `LarkError`."""
-        await Background(self._parts, self._lifespans()).task
+    async def serve(self, *, link: bool = True) -> None:
+        """Receive events until `stop`, cancellation or a fatal `LarkError`.
+
+        :param link: False opens no long connection, for a client that has only timers.
+        """
+        await Background(self._parts, self._lifespans(), link).task
 
     async def __aenter__(self) -> Client:
-        """Serve in the background, and return once connected.
+        """Serve in the background, and return once it is connected or stands by.
 
         A later fatal error cancels the block and is raised from it, as in a task group.
         """

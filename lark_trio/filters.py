@@ -7,11 +7,11 @@ from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
 
 from ._bot.events.card_action import CardAction
+from ._bot.events.conditions import Command, Filter
 from ._bot.events.event import Event
 from ._bot.events.message import Message
 from ._bot.events.sender import is_among
 from ._bot.events.typed import MenuClick
-from ._bot.routing.filter import Command, Filter
 
 __all__ = [
     "Filter",

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
 
-from .._base.json import Object, as_object, as_text, dump
+import trio
+
+from .._base.errors import ApiError
+from .._base.json import Object, as_text, dump
 from .._content.media import Video
 from .._content.writing import Content
-from . import files, forms, messages, oapi, sending
+from .._journal.effects import Here, digest, here
+from . import files, forms, messages, oapi, requests, sending
 from .downloads import Transfer, streamed
 from .forms import Upload
 from .messages import MESSAGE
 from .pages import Pages, Query
 from .paths import fill, with_query
+from .requests import is_idempotent
 from .sending import SentMessage
 from .streams.answer import Options
-from .streams.pump import Origin
-from .streams.stream import Stream
+from .streams.stream import Stream, writing
 from .transport import Transport
 
-_TAKES_UUID = re.compile(r"/im/v1/messages(/[^/?]+/reply)?(\?.*)?")
+_NO_SUCH_REACTION = (231010, 231011)
 
 Self = TypeVar("Self", bound="BaseApi")
 
@@ -60,21 +63,18 @@ class BaseApi:
 
         `ids` fills the path's ``{placeholders}``, escaped. The body is `json`, or a multipart form
         of `data` and `files`. A request that may have reached the platform is repeated only if it
-        is `idempotent`: by default a GET, a PUT, or a message with a ``uuid``.
+        is `idempotent`: by default a GET, a PUT, a search, or one with a ``uuid`` or a
+        ``client_token``. A handler that runs again repeats only those that read.
         """
         method, path = method.strip().upper(), with_query(fill(path, ids), params)
-        safe = _is_idempotent(method, path, json) if idempotent is None else idempotent
+        safe = is_idempotent(method, path, json) if idempotent is None else idempotent
         if data is None and files is None:
-            return await self._transport.run(
-                functools.partial(self._transport.call, method, path, json, safe=safe)
-            )
+            return await self._send(method, path, _encoded(json), {}, safe)
         if json is not None:
             raise ValueError("a request has one body: pass json=, or data= and files=, not both")
         if not all(isinstance(part, Mapping | None) for part in (data, files)):
             raise TypeError("data= and files= are dicts of a form's fields, by name")
-        return await self._transport.run(
-            self._send_form, method, path, data or {}, files or {}, {}, safe
-        )
+        return await self._send_form(method, path, data or {}, files or {}, {}, safe)
 
     async def call(self, request: object, *, idempotent: bool | None = None) -> dict[str, Any]:
         """Send a request that ``lark-oapi``'s builders made, and return its ``data``.
@@ -90,13 +90,10 @@ class BaseApi:
                 content = b"".join([chunk async for chunk in chunks])
             return {"file": content, "file_name": oapi.file_name(transfer.headers)}
         method, path, body, headers = asked.method, asked.path, asked.body, asked.headers
-        safe = _is_idempotent(method, path, body) if idempotent is None else idempotent
+        safe = is_idempotent(method, path, body) if idempotent is None else idempotent
         if asked.files:
-            return await self._transport.run(
-                self._send_form, method, path, body or {}, asked.files, headers, safe
-            )
-        send = functools.partial(self._transport.send, safe=safe)
-        return await self._transport.run(send, method, path, _encoded(body), headers)
+            return await self._send_form(method, path, body or {}, asked.files, headers, safe)
+        return await self._send(method, path, _encoded(body), headers, safe)
 
     def download(
         self,
@@ -126,13 +123,15 @@ class BaseApi:
         params: Mapping[str, object] | None = None,
         json: object = None,
         items: str = "items",
+        idempotent: bool | None = None,
     ) -> AsyncIterator[Any]:
-        """Every item of a paged endpoint, a page fetched as it is needed."""
+        """Every item of a paged endpoint, a page fetched as it is needed.
 
+        `idempotent` is as for `request`. It counts as a read, so each run of a handler repeats it.
+        """
         method, filled = method.strip().upper(), fill(path, ids)
-        exchange = functools.partial(
-            self._transport.exchange, safe=_is_idempotent(method, filled, json)
-        )
+        safe = is_idempotent(method, filled, json) if idempotent is None else idempotent
+        exchange = functools.partial(self._transport.exchange, safe=safe)
 
         async def fetch(query: Query) -> Object:
             target = with_query(filled, query.params)
@@ -149,14 +148,14 @@ class BaseApi:
     ) -> SentMessage:
         """Send to a chat or a user. The same `key` and content within an hour are sent once."""
         destination = messages.to_receiver(to, id_type)
-        return await sending.post(self._transport, destination, content, messages.seed_of(key))
+        return await sending.post(self._transport, destination, content, key)
 
     async def reply(
         self, message_id: str, content: Content, *, in_thread: bool = False, key: str | None = None
     ) -> SentMessage:
         """Reply to a message, in its topic with `in_thread`. `key` is as for `send`."""
         destination = messages.to_message(message_id, in_thread)
-        return await sending.post(self._transport, destination, content, messages.seed_of(key))
+        return await sending.post(self._transport, destination, content, key)
 
     def stream(
         self,
@@ -167,10 +166,8 @@ class BaseApi:
         interval: float = Options.interval,
     ) -> AbstractAsyncContextManager[Stream]:
         """A Markdown answer that grows as it is written. See `Message.stream`."""
-        destination, origin = messages.to_receiver(to, id_type), Origin(messages.random_seed())
-        return sending.stream(
-            self._transport, destination, origin, Options(placeholder, interval=interval)
-        )
+        destination = messages.to_receiver(to, id_type)
+        return writing(self._transport, destination, Options(placeholder, interval=interval))
 
     async def edit(self, message_id: str, content: Content) -> None:
         """Replace the text of one of the bot's messages, or its card with another."""
@@ -182,18 +179,35 @@ class BaseApi:
 
     async def react(self, message_id: str, emoji: str) -> str:
         """Add a reaction such as ``"THUMBSUP"``, and return its id."""
-        added = await self.request(
-            "POST",
-            f"{MESSAGE}/reactions",
-            ids={"message_id": message_id},
-            json={"reaction_type": {"emoji_type": emoji}},
-        )
-        return as_text(added.get("reaction_id"))
+        transport, path = self._transport, fill(f"{MESSAGE}/reactions", {"message_id": message_id})
+
+        async def add(at: Here) -> str:
+            with at.effect(f"react {digest(transport.speaker, message_id, emoji)}") as effect:
+                if effect.found is None:
+                    body = {"reaction_type": {"emoji_type": emoji}}
+                    added = await transport.call("POST", path, body, safe=False)
+                    effect.subject = as_text(added.get("reaction_id"))
+                    effect.record(dump(effect.subject).encode())
+                    at.replay.owner.save()
+            return str(effect.json())
+
+        return await transport.run(add, here())
 
     async def unreact(self, message_id: str, reaction_id: str) -> None:
         """Remove a reaction, by the id that `react` returned."""
         ids = {"message_id": message_id, "reaction_id": reaction_id}
-        await self.request("DELETE", f"{MESSAGE}/reactions/{{reaction_id}}", ids=ids)
+        transport, path = self._transport, fill(f"{MESSAGE}/reactions/{{reaction_id}}", ids)
+        at = here()
+
+        async def remove() -> None:
+            await at.replay.owner.saved()  # or the next run would add it again, and leave it
+            try:
+                await transport.call("DELETE", path, safe=False)
+            except ApiError as error:
+                if not (at.replay.owner.is_repeat and error.code in _NO_SUCH_REACTION):
+                    raise
+
+        await transport.run(at.once, f"unreact {digest(reaction_id)}", remove, reaction_id)
 
     async def upload(self, item: files.Media) -> str:
         """Upload without sending, for a card. Returns the key."""
@@ -203,8 +217,24 @@ class BaseApi:
             )
         if isinstance(item, Video) and item.cover is not None:
             raise ValueError("a cover has a key of its own: upload it apart, as an Image")
-        key, _ = await self._transport.run(files.upload, self._transport, item)
-        return key
+        transport = self._transport
+
+        async def send() -> str:
+            return (await files.upload(transport, item))[0]
+
+        async def once(at: Here) -> str:
+            content = await trio.to_thread.run_sync(messages.fingerprint, item)
+            return str(await at.once(f"upload {digest(transport.speaker, content)}", send))
+
+        return await transport.run(once, here())
+
+    async def _send(
+        self, method: str, path: str, body: bytes | None, headers: dict[str, str], safe: bool
+    ) -> Object:
+        transport = self._transport
+        return await transport.run(
+            requests.make, here(), transport, method, path, body, headers, safe
+        )
 
     async def _send_form(
         self,
@@ -215,8 +245,8 @@ class BaseApi:
         headers: dict[str, str],
         safe: bool,
     ) -> Object:
-        body, form_headers = await forms.encode(data, uploads)
-        return await self._transport.send(method, path, body, headers | form_headers, safe=safe)
+        body, form_headers = await self._transport.host.engine(forms.encode, data, uploads)
+        return await self._send(method, path, body, headers | form_headers, safe)
 
     def _transfer(self, request: oapi.Translated) -> Transfer:
         if request.method != "GET":
@@ -227,11 +257,6 @@ class BaseApi:
         if "range" in request.headers:
             raise ValueError("a download fetches the whole file: remove the Range header")
         return Transfer(self._transport, request.path, request.headers)
-
-
-def _is_idempotent(method: str, path: str, json: object) -> bool:
-    deduplicated = _TAKES_UUID.fullmatch(path) and as_object(json).get("uuid")
-    return method in ("GET", "PUT") or bool(deduplicated)
 
 
 def _encoded(json: object) -> bytes | None:

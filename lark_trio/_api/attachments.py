@@ -11,6 +11,7 @@ from pathlib import Path
 import trio
 
 from .._base.errors import ApiError
+from .._journal.effects import Here, digest, here
 from . import files
 from .downloads import Transfer, streamed
 from .messages import MESSAGE
@@ -50,7 +51,7 @@ class Attachment:
 
     async def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write it to a new, private file directly in `folder`. A failed download leaves none."""
-        return await self._transport.run(self._save, folder)
+        return await self._transport.run(self._save_once, here(), folder)
 
     @asynccontextmanager
     async def _download(
@@ -78,6 +79,16 @@ class Attachment:
         if self.kind in _EXTENSIONS and not os.path.splitext(self.name)[1][1:].isalnum():
             return name + _EXTENSIONS[self.kind]
         return f"{name}.{subtype}" if subtype.isalpha() and not self.name else name
+
+    async def _save_once(self, at: Here, folder: str | os.PathLike[str]) -> Path:
+        """An earlier run's file may be gone, or on another replica's disk."""
+        with at.effect(f"save {digest(self.message_id, self.key, os.fspath(folder))}") as effect:
+            name = os.fsdecode(effect.result or b"")
+            if not name or not await trio.Path(folder, name).exists():
+                name = (await self._save(folder)).name
+                effect.record(os.fsencode(name))
+                await at.replay.owner.saved()
+        return Path(folder, name)
 
     async def _save(self, folder: str | os.PathLike[str]) -> Path:
         async with self._download(self._transport.on_trio()) as (transfer, chunks):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import random
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 import trio
@@ -14,6 +14,8 @@ from .._base.errors import ApiError, LarkError, NetworkError, reworded
 from .._base.json import Object
 from .._base.stats import ApiCounters
 from .._base.tasks import open_nursery
+from .._journal.effects import current_owner
+from .._journal.requests import Guard
 from .._net.http import Response
 from . import answers
 from .auth.tokens import Credential
@@ -41,6 +43,8 @@ class Call:
     #: The cap that it counts against, if any.
     turns: Turns | None = None
     background: bool = False
+    #: Put around each try.
+    guard: Guard = nullcontext
     _answer_headers: dict[str, str] = field(default_factory=dict)
 
     async def run(self, counters: ApiCounters) -> Object:
@@ -56,6 +60,7 @@ class Call:
         finally:
             seconds = trio.current_time() - began
             counters.count(self.endpoint.label, outcome, seconds, self.retries.limited)
+            current_owner().note_call(self.what, outcome)
 
     async def _beside_renewal(self) -> Object:
         """An early renewal belongs to the serve, or else to this call, and ends with it."""
@@ -102,14 +107,17 @@ class Call:
 
     async def _ask(self, authorization: str) -> Object:
         """One request, which ends the turn."""
+        secrets = (*self.secrets, authorization.rpartition(" ")[2])
         try:
-            response = await self.request({"authorization": authorization} if authorization else {})
+            async with self.guard():
+                response = await self.request(
+                    {"authorization": authorization} if authorization else {}
+                )
+                self._answer_headers = response.headers
+                return answers.body_of(response, self.what, secrets)
         finally:
             if self.turns is not None:
                 self.turns.give_back(self.background)
-        self._answer_headers = response.headers
-        secrets = (*self.secrets, authorization.rpartition(" ")[2])
-        return answers.body_of(response, self.what, secrets)
 
     async def _mend(self, error: LarkError, authorization: str) -> None:
         """Return when it is time to try again, or raise."""

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import uuid
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import trio
 
 from .._base.errors import ApiError
 from .._base.json import Object
-from .._content.writing import Content, render
+from .._content.media import Video
+from .._content.writing import Content, Image, Part, render
 from . import files
 from .pacing import Line
 from .paths import fill, with_query
@@ -34,6 +40,17 @@ class Destination:
     #: Where to send instead, if the message takes no reply.
     otherwise: Destination | None = None
 
+    @property
+    def name(self) -> str:
+        return f"{self.path} {self.fields}"
+
+
+class Draft(NamedTuple):
+    """What is to be sent, and for each of its messages the bytes that tell a repeat."""
+
+    parts: Sequence[Part | files.Media]
+    identities: list[bytes]
+
 
 def to_receiver(to: str, id_type: str | None) -> Destination:
     id_type = id_type or _ID_TYPES.get(to[:3]) or ("email" if "@" in to else None)
@@ -57,43 +74,53 @@ def or_to_chat(reply: Destination, chat_id: str, topic_root: str = "") -> Destin
     """`reply`, or else the topic that grew from `topic_root`, or else the chat."""
     instead = to_receiver(chat_id, "chat_id")
     if topic_root:
-        instead = replace(to_message(topic_root, True, chat_id), otherwise=instead)
-    return replace(reply, otherwise=instead)
+        instead = dataclasses.replace(to_message(topic_root, True, chat_id), otherwise=instead)
+    return dataclasses.replace(reply, otherwise=instead)
 
 
 def random_seed() -> str:
     return uuid.uuid4().hex
 
 
-def seed_of(key: str | None) -> str:
-    if key == "":
-        raise ValueError("key is empty, so it cannot tell a repeat: give an id, or leave it out")
-    return random_seed() if key is None else key
-
-
 async def post(
-    transport: Transport,
-    destination: Destination,
-    content: Content,
-    seed: str,
-    by_seed: bool = False,
+    transport: Transport, destination: Destination, content: Content, seed: str
 ) -> list[Object]:
-    """Send `content` as one message or several.
-
-    Each one's ``uuid`` comes from `seed` and what it says, so the platform drops a repeat.
-    With `by_seed`, what it says does not count.
-    """
-    sent = []
+    """For the client's own messages, which no journal records."""
     async with transport.chat_lock(destination.line):  # first, so that no text overtakes an upload
-        if isinstance(content, files.Media):
-            parts = [await files.as_part(transport, content)]
-        else:
-            parts = [(part, part.content.encode()) for part in render(content)]
-        for index, (part, identity) in enumerate(parts):
-            digest = hashlib.sha256(f"{seed}\0{destination.line}\0{index}\0".encode())
-            digest.update(b"" if by_seed else identity)
-            body = {"msg_type": part.kind, "content": part.content, "uuid": digest.hexdigest()[:40]}
-            sent.append(await _deliver(transport, destination, body))
+        return await deliver(transport, destination, await draft(content), seed)
+
+
+async def draft(content: Content) -> Draft:
+    if isinstance(content, files.Media):
+        return Draft([content], [await trio.to_thread.run_sync(fingerprint, content)])
+    parts = render(content)
+    return Draft(parts, [part.content.encode() for part in parts])
+
+
+def fingerprint(item: files.Media) -> bytes:
+    """The same for the same upload, whose key is new each time. It blocks."""
+    digest = hashlib.sha256(f"{type(item).__name__} {getattr(item, 'name', '')!r}".encode())
+    if isinstance(item.source, bytes | bytearray):
+        digest.update(item.source)
+    else:
+        with open(item.source, "rb") as file:
+            digest.update(file.read(files.FILE_BYTES + 1))
+    if isinstance(item, Video) and (cover := item.cover) is not None:
+        digest.update(fingerprint(cover if isinstance(cover, Image) else Image(cover)))
+    return digest.digest()
+
+
+async def deliver(
+    transport: Transport, destination: Destination, what: Draft, seed: str
+) -> list[Object]:
+    """Each ``uuid`` comes from `seed` and what its message says, so the platform drops a repeat."""
+    sent = []
+    for index, (part, identity) in enumerate(zip(*what, strict=True)):
+        if not isinstance(part, Part):
+            part, _ = await files.as_part(transport, part)
+        digest = hashlib.sha256(f"{seed}\0{destination.line}\0{index}\0".encode() + identity)
+        body = {"msg_type": part.kind, "content": part.content, "uuid": digest.hexdigest()[:40]}
+        sent.append(await _deliver(transport, destination, body))
     return sent
 
 
@@ -108,7 +135,7 @@ async def _deliver(transport: Transport, destination: Destination, body: Object)
 
 def _instead_of(refused: Destination, code: int | None) -> Destination | None:
     if refused.otherwise and code in _NO_TOPIC and "reply_in_thread" in refused.fields:
-        return replace(refused, fields={})
+        return dataclasses.replace(refused, fields={})
     return refused.otherwise if code in _NO_REPLY else None
 
 
@@ -117,10 +144,18 @@ def _changes_to(transport: Transport, message_id: str) -> Line:
     return transport.chat_lock(f"changes to {message_id}")
 
 
-async def edit(transport: Transport, message_id: str, content: Content) -> None:
+def replacement(content: Content) -> Part:
     part, *more = render(content, single=True)
     if more:
         raise ValueError("an edit must fit one message: shorten it, or send a new message")
+    return part
+
+
+async def edit(transport: Transport, message_id: str, content: Content) -> None:
+    await replace(transport, message_id, replacement(content))
+
+
+async def replace(transport: Transport, message_id: str, part: Part) -> None:
     path = fill(MESSAGE, {"message_id": message_id})
     async with _changes_to(transport, message_id):
         if part.kind == "interactive":

@@ -1,48 +1,90 @@
-"""What the bot says, as the user's code asks for it."""
+"""What the bot says, as the user's code asks for it. A run that repeats says nothing twice."""
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import functools
 from dataclasses import dataclass, field
 
-from .._base.json import as_text
+from .._base.json import as_text, dump
+from .._content.excerpt import first_words
 from .._content.writing import Content
+from .._journal.effects import Here, digest, here
+from .._journal.replay import Said
 from . import messages
 from .messages import Destination
-from .streams.answer import Options
-from .streams.pump import Origin, Pump
-from .streams.stream import Pressed, Stream, writing
+from .streams.stream import open_pumps
 from .transport import Transport
 
 
 async def post(
-    transport: Transport, destination: Destination, content: Content, seed: str
+    transport: Transport, destination: Destination, content: Content, key: str | None = None
 ) -> SentMessage:
-    sent = await transport.run(messages.post, transport, destination, content, seed)
-    ids = tuple(as_text(message.get("message_id")) for message in sent)
-    return SentMessage(ids[0], as_text(sent[0].get("chat_id")), ids, transport)
+    if key == "":
+        raise ValueError("key is empty, so it cannot tell a repeat: give an id, or leave it out")
+    at = here()
+    said = await transport.run(say, at, transport, destination, content, key)
+    at.note_said(said)
+    return SentMessage(said.ids[0], said.chat_id, said.ids, transport)
 
 
-@asynccontextmanager
-async def stream(
-    transport: Transport,
-    destination: Destination,
-    origin: Origin,
-    options: Options,
-    pressed: Pressed | None = None,
-) -> AsyncIterator[Stream]:
-    pump = Pump(transport, transport.cards, destination, origin, options)
-    async with transport.held(), writing(pump, transport.host, pressed) as stream:
-        yield stream
+async def say(
+    at: Here, transport: Transport, destination: Destination, content: Content, key: str | None
+) -> Said:
+    """On Trio. For an hour its ``uuid`` keeps it from going twice, so its record is in no hurry."""
+    for pump in open_pumps.get():
+        await pump.make_way(destination.line)
+    async with transport.chat_lock(destination.line):
+        draft = await messages.draft(content)
+        identity = digest(transport.speaker, destination.name, key or "", *draft.identities)
+        with at.effect(f"send {identity}") as effect:
+            if effect.found is None:
+                sent = await messages.deliver(transport, destination, draft, key or effect.seed)
+                ids = [as_text(message.get("message_id")) for message in sent]
+                if isinstance(content, dict):
+                    await at.replay.owner.note_card(ids)
+                effect.subject = ids[0]
+                effect.record(dump([as_text(sent[0].get("chat_id")), *ids]).encode())
+                at.replay.owner.save_later()
+    chat_id, *ids = effect.json()
+    return Said(identity, first_words(content), chat_id, tuple(ids), isinstance(content, dict))
 
 
 async def edit(transport: Transport, message_id: str, content: Content) -> None:
-    await transport.run(messages.edit, transport, message_id, content)
+    at, part = here(), messages.replacement(content)
+    identity = digest(message_id, part.content)
+
+    async def replace() -> None:
+        await at.replay.owner.answer_clicks_on(message_id)
+        await messages.replace(transport, message_id, part)
+
+    async def once() -> float:
+        await at.once(f"edit {identity}", replace, message_id, sets=True)
+        return transport.values.now()
+
+    note_changed(at, message_id, identity, content, await transport.run(once))
 
 
-async def recall(transport: Transport, message_id: str) -> None:
-    await transport.run(messages.recall, transport, message_id)
+def note_changed(
+    at: Here, message_id: str, identity: str, content: object, when: float, chat_id: str = ""
+) -> None:
+    """From user code. A message that shows something new may be a new question."""
+    recent = (said for _, said in at.replay.said[:-100:-1] if message_id in said.ids)
+    chat_id = chat_id or next((said.chat_id for said in recent), "")
+    is_card = isinstance(content, dict)
+    at.note_said(Said(identity, first_words(content), chat_id, (message_id,), is_card, when))
+
+
+async def recall(transport: Transport, message_id: str, may_be_gone: bool = False) -> None:
+    at = here()
+    owner = at.replay.owner
+
+    async def take_back() -> None:
+        await owner.saved()  # or the next run would repeat an edit of a message that is gone
+        gone = may_be_gone or owner.is_repeat
+        await (messages.discard if gone else messages.recall)(transport, message_id)
+
+    once = functools.partial(at.once, f"recall {message_id}", take_back, message_id)
+    await transport.run(once)
 
 
 @dataclass(frozen=True)
@@ -71,5 +113,5 @@ class SentMessage:
     async def _discard_later_parts(self) -> None:
         for part in self.parts[1:]:
             if part not in self._discarded:
-                await self._transport.run(messages.discard, self._transport, part)
+                await recall(self._transport, part, may_be_gone=True)
                 self._discarded.add(part)

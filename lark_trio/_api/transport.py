@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 import functools
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from typing import TypeVar
 
 import trio
 
-from .._base.errors import ApiError, ConfigError, LarkError
+from .._base.errors import ApiError, ConfigError, LarkError, LoginError
 from .._base.host import Host
 from .._base.json import Object, as_object, dump
 from .._base.settings import Settings
@@ -18,6 +19,7 @@ from .._base.stats import ApiCounters
 from .._base.status import Board
 from .._base.tasks import open_nursery
 from .._base.values import Values
+from .._journal.requests import Guard
 from .._net.http import Download, Response
 from . import answers
 from .auth.login import Login, LoginRequest
@@ -30,9 +32,13 @@ from .endpoints import Endpoint, endpoint_of
 from .pacing import Line
 from .retries import Retries
 from .session import Session
-from .streams.handles import Handles
+
+log = logging.getLogger("lark_trio.api")
 
 T = TypeVar("T")
+
+#: For the platform to say that the credentials are wrong.
+LOGIN_WAIT = 2.0
 
 _LOGIN = Endpoint("login", "login")
 
@@ -60,7 +66,6 @@ class Transport:
         self.values = values
         self._board = board
         self.host = host
-        self.cards = Handles()
         self._counters = counters
         self._sessions: dict[trio.lowlevel.TrioToken, Session] = {}
         #: The client's own transport. A view goes through it for all that `redirect` replaces.
@@ -121,6 +126,12 @@ class Transport:
     def viewer(self) -> Hashable:
         """Equal for views that see the same."""
         return self.tenant_key, self._user_mark
+
+    @property
+    def speaker(self) -> str:
+        """Who makes a call, as a journal knows them. A user's token differs from run to run."""
+        user = "" if self._user is None else getattr(self._user, "open_id", "a user")
+        return f"{self.settings.app_id} {self.tenant_key} {user}"
 
     @property
     def token_kind(self) -> str:
@@ -226,9 +237,18 @@ class Transport:
         return answers.data_of(answer)
 
     async def send(
-        self, method: str, path: str, body: bytes | None, headers: dict[str, str], *, safe: bool
+        self,
+        method: str,
+        path: str,
+        body: bytes | None,
+        headers: dict[str, str],
+        *,
+        safe: bool,
+        guard: Guard = nullcontext,
     ) -> Object:
-        return answers.data_of(await self.exchange(method, path, body, headers, safe=safe))
+        """`guard` is put around each try."""
+        answer = await self.exchange(method, path, body, headers, safe=safe, guard=guard)
+        return answers.data_of(answer)
 
     async def exchange(
         self,
@@ -239,6 +259,7 @@ class Transport:
         *,
         safe: bool,
         background: bool = False,
+        guard: Guard = nullcontext,
     ) -> Object:
         """Like `send`, but it returns the whole answer, with whatever stands beside ``data``."""
         session = self.session
@@ -251,6 +272,7 @@ class Transport:
             self._credential,
             turns=session.turns,
             background=background,
+            guard=guard,
         ).run(self._counters)
 
     async def download(self, path: str, extra: dict[str, str] | None = None) -> Download:
@@ -305,6 +327,16 @@ class Transport:
     async def try_credentials(self) -> None:
         """Raises `LoginError` if the platform refuses the app."""
         await (self.store_app.check() if self.store_app else self.token())
+
+    async def check_login(self) -> None:
+        """Like `try_credentials`, for a start. An API that is out of reach is no reason to fail."""
+        try:
+            with trio.move_on_after(LOGIN_WAIT):
+                await self.try_credentials()
+        except LoginError:
+            raise
+        except LarkError as error:
+            log.warning("%s: cannot check the credentials: %s", self.settings.app_id, error)
 
     async def identify(self) -> Object:
         identity = self._identity

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TypeVar
+
+E = TypeVar("E", bound=BaseException)
 
 MAX_DESCRIPTION = 2000
 
@@ -41,7 +44,11 @@ class GaveUpError(NetworkError):
 
 
 class InboxError(LarkError):
-    """The durable inbox cannot be opened, read or written."""
+    """The inbox cannot be opened, read or written."""
+
+
+class StoreTrouble(InboxError):
+    """The store as a whole is failing or full, which is no event's fault."""
 
 
 class ApiError(LarkError):
@@ -90,10 +97,17 @@ def reworded(error: ApiError, message: str, scopes: Iterable[str] = ()) -> ApiEr
 
 
 class DoNotRetry(Exception):
-    """Raise it in a handler, filter or middleware to end an event for good.
+    """Raise it in a handler, filter or middleware to set an event aside as dead at once."""
 
-    A durable inbox sets the event aside as dead. Otherwise it is answered 200.
-    """
+
+def final(error: E) -> E:
+    """Mark an error after which its event is not run again, if the handler lets it out."""
+    error.__dict__["_is_final"] = True
+    return error
+
+
+def is_marked_final(error: BaseException) -> bool:
+    return isinstance(error, DoNotRetry) or "_is_final" in error.__dict__
 
 
 def describe(error: BaseException) -> str:

@@ -10,10 +10,16 @@ import msgspec
 Object = dict[str, Any]
 
 
-# An escaped backslash, a whole surrogate pair, or half of one.
-_ESCAPES = re.compile(
-    rb"(\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2})|\\ud[89a-f][\da-f]{2}", re.IGNORECASE
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+# Half of a pair. It is for text in which every backslash begins an escape.
+_HALF = re.compile(
+    rb"\\u(?i:d(?:[89ab][\da-f]{2}(?!\\ud[c-f])|[c-f][\da-f]{2}(?<!\\ud[89ab]..\\u....)))"
 )
+
+
+def _without_halves(raw: bytes) -> bytes:
+    """With no Python call for each escape, as a stranger may send a megabyte of them."""
+    return _HALF.sub("\ufffd".encode(), raw.replace(b"\\\\", rb"\u005c"))
 
 
 def load_object(data: bytes | str) -> Object | None:
@@ -26,7 +32,9 @@ def load_object(data: bytes | str) -> Object | None:
             value = msgspec.json.decode(data)
         except msgspec.DecodeError:
             raw = data.encode() if isinstance(data, str) else data
-            value = msgspec.json.decode(_ESCAPES.sub(lambda found: found[1] or rb"\ufffd", raw))
+            if not _SURROGATE.search(raw):
+                raise
+            value = msgspec.json.decode(_without_halves(raw))
     except (msgspec.DecodeError, ValueError, RecursionError):
         return None
     return value if type(value) is dict else None

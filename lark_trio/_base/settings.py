@@ -41,7 +41,7 @@ class Limits:
     queue_events: int = 50_000
     #: Payload held for accepted events, waiting or running.
     queue_bytes: int = 64 * MIB
-    #: Finished ids remembered in memory.
+    #: Finished ids that a memory inbox remembers.
     dedupe_ids: int = 100_000
     #: One event's payload, whole or joined from fragments.
     message_bytes: int = 32 * MIB
@@ -49,16 +49,22 @@ class Limits:
     webhook_bytes: int = MIB
     #: Fragments of one event.
     fragments: int = 10_000
-    #: Failed runs before a durable inbox sets an event aside.
-    attempts: int = 5
+    #: Failed runs after which any event is dead. By default that depends on who waits for it.
+    attempts: int | None = None
     #: API requests in flight. As many downloads can be open besides.
     requests: int = 128
     #: State and timers, with their names.
     state_bytes: int = 64 * MIB
+    #: All logs together. Past this, their oldest items go.
+    log_bytes: int = 256 * MIB
+    #: One event's journal, which is enough for 100,000 sends.
+    journal_bytes: int = 32 * MIB
+    #: Events whose handlers wait for a user or sleep.
+    waits: int = 100_000
 
     def __post_init__(self) -> None:
         for name, value in dataclasses.asdict(self).items():
-            if type(value) is not int or value < 1:
+            if (type(value) is not int or value < 1) and (name, value) != ("attempts", None):
                 raise ConfigError(f"Limits.{name} must be a whole number from 1 up, not {value!r}")
 
 
@@ -68,7 +74,7 @@ class Timing:
 
     #: From an event's arrival to its ack at the latest. The platform waits 3.
     ack_deadline: float = 2.5
-    #: A handler is cancelled after this long, and counts as failed.
+    #: A handler is cancelled after working this long, and its event is dead. Waits do not count.
     handler_timeout: float = 900
     #: How long `stop` lets accepted events finish.
     grace_period: float = 10
@@ -90,10 +96,12 @@ class Timing:
     dedupe_window: float = 8 * 3600
     #: One HTTP request; for a file, each stretch without progress.
     request_timeout: float = 30
-    #: A durable inbox's wait after a first failure. It doubles with each further one.
+    #: The pause after an event's first failure. It doubles with each further one.
     retry_delay: float = 1
     #: A replica that Redis has not heard from for this long loses its events to the others.
     lease: float = 15
+    #: How long an item stays in a log.
+    log_age: float = 30 * 24 * 3600
 
     def __post_init__(self) -> None:
         for spec in dataclasses.fields(self):
@@ -147,7 +155,7 @@ class Settings:
     proxy: str | None
     trust_env: bool
     ssl_context: ssl.SSLContext | None
-    #: None if the caller chose none, which leaves `lark-trio run` its own default.
+    #: None if the caller named none: see `location.locate`.
     inbox: str | None
     limits: Limits
     timing: Timing

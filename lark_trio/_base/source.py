@@ -17,8 +17,8 @@ class Reply(Protocol):
     def send(self, ok: bool, result: bytes) -> None:
         """Answer, once and without waiting. If not `ok`, the platform sends an event again."""
 
-    async def sent(self) -> None:
-        """Give the answer a moment to leave."""
+    async def sent(self) -> bool | None:
+        """Give the answer a moment to leave. False if it is known to have been too late."""
 
 
 #: Where a source puts each payload. It never waits, and never raises.

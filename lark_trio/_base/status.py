@@ -22,6 +22,8 @@ class State(str, enum.Enum):
     CONNECTED = "connected"
     #: It has no link, and pauses before the next attempt.
     WAITING = "waiting"
+    #: Another client serves from its inbox, and this one takes over when that ends.
+    STANDBY = "standby"
     #: It has been told to stop, and is finishing.
     STOPPING = "stopping"
     #: `Client.serve` has not begun, or has ended.

@@ -1,9 +1,10 @@
-"""Small values that last as long as the client's inbox does."""
+"""All that a client stores besides its events: values by name, and logs."""
 
 from __future__ import annotations
 
 import enum
 import math
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 import trio
@@ -11,10 +12,32 @@ import trio
 
 class Special(enum.Enum):
     ANY = "whatever the value is"
+    SOME = "any value but none"
     SAME = "the expiry that it has"
 
 
+class Receipt(NamedTuple):
+    """Records for an event's journal, stored in the same transaction as a write, or not at all."""
+
+    key: str
+    records: Mapping[str, bytes | None]
+
+
+class Read(NamedTuple):
+    """Answered with the value, or with nothing."""
+
+    name: str
+
+
+class Names(NamedTuple):
+    """Answered with the names that begin so, in no order."""
+
+    prefix: str
+
+
 class Change(NamedTuple):
+    """Answered with the value before, or with nothing."""
+
     name: str
     #: None deletes it.
     value: bytes | None
@@ -23,13 +46,49 @@ class Change(NamedTuple):
     #: Of a timer: when it falls due, in seconds since the epoch.
     due: float = math.inf
     #: Nothing changes unless the value is this. That is atomic, across replicas too.
-    only_if: bytes | Literal[Special.ANY] | None = Special.ANY
+    only_if: bytes | Literal[Special.ANY, Special.SOME] | None = Special.ANY
     #: Whether it is the client's own, such as a grant. Those have room even when state has none.
     is_own: bool = False
+    receipt: Receipt | None = None
+
+    def applies_to(self, before: bytes | None) -> bool:
+        if self.only_if is Special.SOME:
+            return before is not None
+        return self.only_if is Special.ANY or self.only_if == before
+
+
+class Due(NamedTuple):
+    """Answered with when the next timer falls due, then each name and value that has, in order."""
+
+    limit: int
+
+
+class Append(NamedTuple):
+    """Adds to a log. Logs are never full: the oldest items of any of them make room."""
+
+    name: str
+    items: Sequence[bytes]
+    #: Whether the log is emptied first.
+    clears: bool = False
+    receipt: Receipt | None = None
+
+
+class Last(NamedTuple):
+    """Answered with a log's newest items, oldest first."""
+
+    name: str
+    limit: int
+
+
+class OwnKey(NamedTuple):
+    """Answered with a random key that is kept apart from the values, if the store has one."""
+
+
+Call = Read | Names | Change | Due | Append | Last | OwnKey
 
 
 class Values(Protocol):
-    """One app's values, by name. Called on Trio, whether or not the client serves.
+    """One app's values and logs. Called on Trio, whether or not the client serves.
 
     `ttl` is in seconds. A failure is an `InboxError`, after which a write may have happened or not.
     """
@@ -37,16 +96,22 @@ class Values(Protocol):
     def now(self) -> float:
         """The time by which values expire and fall due, in seconds since the epoch."""
 
-    async def get(self, name: str) -> bytes | None: ...
-
-    async def write(self, change: Change) -> bytes | None:
-        """Returns the value before."""
-
-    async def due(self, limit: int) -> tuple[list[tuple[str, bytes]], float]:
-        """The names and values that have fallen due, oldest first, and when the next one will."""
+    async def call(self, call: Call) -> list[bytes]: ...
 
     def lock(self, name: str) -> trio.Lock:
         """For this client's tasks to take turns at a value. Other replicas do not see it."""
+
+    async def get(self, name: str) -> bytes | None:
+        return next(iter(await self.call(Read(name))), None)
+
+    async def write(self, change: Change) -> bytes | None:
+        """Returns the value before."""
+        return next(iter(await self.call(change)), None)
+
+    async def due(self, limit: int) -> tuple[list[tuple[str, bytes]], float]:
+        """The names and values that have fallen due, oldest first, and when the next one will."""
+        later, *found = await self.call(Due(limit))
+        return list(zip(map(bytes.decode, found[::2]), found[1::2], strict=True)), float(later)
 
     async def put(self, name: str, value: bytes | None, ttl: float | None = None) -> None:
         """One of the client's own. None deletes it."""

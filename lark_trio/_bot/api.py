@@ -12,7 +12,6 @@ from .._api.api import BaseApi
 from .._api.auth.store_app import parse_tenant_key
 from .._api.auth.tokens import Credential, Fixed
 from .._api.cache import Cache
-from .._api.messages import random_seed
 from .._api.transport import Transport
 from .._api.users import code_flow
 from .._api.users.asking import TIMEOUT, Manner
@@ -23,7 +22,7 @@ from .._base.json import as_text
 from .._content.links import DocumentLink
 from . import directory, documents, fetching
 from .directory import ChatInfo
-from .events.context import Context, NoSession
+from .events.context import Context
 from .events.message import Message, from_items
 from .events.user import User, user_of
 
@@ -44,7 +43,7 @@ class Api(BaseApi):
     @property
     def _context(self) -> Context:
         """For the messages that it fetches."""
-        return Context(self._transport.host, self, self._transport, NoSession())
+        return Context(self._transport.host, self, self._transport)
 
     def for_tenant(self, key: str) -> Api:
         """For a store app: an `Api` that acts as the bot in one tenant. It makes no request."""
@@ -53,12 +52,12 @@ class Api(BaseApi):
     async def message(self, message_id: str) -> Message:
         """A message of a chat that the bot is in. A recalled one raises `ApiError`."""
         item, _ = await fetching.get(self, message_id)
-        return (await from_items([item], self._context, random_seed()))[0]
+        return (await from_items([item], self._context))[0]
 
     async def history(self, chat_or_thread_id: str, *, limit: int = 50) -> list[Message]:
         """The last `limit` messages of a chat or a topic, oldest first, less recalled ones."""
         items = await fetching.latest(self, chat_or_thread_id, limit)
-        return await from_items(items, self._context, random_seed())
+        return await from_items(items, self._context)
 
     async def document(self, link: DocumentLink | str) -> str:
         """The plain text of a document or a wiki's page, by one of `Message.links` or by its URL.

@@ -18,10 +18,10 @@ from .._base.status import Board
 from .._bot.routing.manifest import manifest_of
 from .._client.client import Client
 from .._client.parts import parts_of
-from .._inbox.keeper import Keeper
 from .._net.dial import Dialer, close, resolve
 from .._sources.link.discovery import discover
 from .._sources.link.options import LinkOptions
+from .._store.values import StoredValues
 from .._wire.endpoint import Endpoint
 from .._wire.needs import Needs
 from .bots import load
@@ -38,7 +38,7 @@ class _Checks:
         self._settings = settings
         self._dialer = Dialer(settings)
         self.transport = Transport(
-            settings, Host(), ApiCounters(), Keeper(lambda: settings), Board()
+            settings, Host(), ApiCounters(), StoredValues(lambda: settings), Board()
         )
         url = urlsplit(settings.domain)
         self._secure = url.scheme == "https"

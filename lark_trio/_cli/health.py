@@ -93,7 +93,7 @@ async def serve_health(
         if request.path in ("/livez", "/healthz"):
             return Reply(200, listing, _TEXT)
         if request.path == "/readyz":
-            ready = all(state == State.CONNECTED for _, state in states)
+            ready = all(state in (State.CONNECTED, State.STANDBY) for _, state in states)
             return Reply(200 if ready else 503, listing, _TEXT)
         if request.path == "/metrics":
             metrics = await trio.to_thread.run_sync(generate_latest, registry, limiter=collecting)

@@ -3,23 +3,33 @@
 from __future__ import annotations
 
 import argparse
+import os
 from datetime import datetime, timezone
 
 import trio
 
+from .._base.env import DOMAIN, ID
 from .._base.errors import ConfigError, InboxError
 from .._base.json import Object, as_object, load_object
-from .._base.settings import Timing
-from .._inbox.store import Record
-from .._inbox.urls import MEMORY, parse_inbox, store_for
+from .._base.settings import Limits, Timing, parse_domain
+from .._store.contract import Dead
+from .._store.location import (
+    LOCAL_FILE,
+    MEMORY,
+    VARIABLE,
+    locate,
+    parse_inbox,
+    state_folder,
+    store_for,
+)
 from .terminal import json_line, printable
 
 
-def _when(record: Record) -> str:
+def _when(record: Dead) -> str:
     return datetime.fromtimestamp(record.changed, timezone.utc).isoformat(timespec="seconds")
 
 
-def _payload(record: Record) -> Object | None:
+def _payload(record: Dead) -> Object | None:
     """Less the verification token, which an event from the long connection can hold."""
     whole = load_object(record.payload)
     for holder in (whole or {}, as_object((whole or {}).get("header"))):
@@ -28,7 +38,7 @@ def _payload(record: Record) -> Object | None:
     return whole
 
 
-def _choose(dead: list[Record], args: argparse.Namespace) -> list[Record]:
+def _choose(dead: list[Dead], args: argparse.Namespace) -> list[Dead]:
     dead = [record for record in dead if args.app in (None, record.app)]
     if not args.keys:
         return dead
@@ -40,14 +50,31 @@ def _choose(dead: list[Record], args: argparse.Namespace) -> list[Record]:
     return chosen
 
 
+def _find(args: argparse.Namespace) -> str:
+    """As the bot does. If nothing names its app, there may yet be only one inbox."""
+    named, app = args.inbox and parse_inbox(args.inbox), args.app or os.environ.get(ID, "").strip()
+    if named or os.environ.get(VARIABLE, "").strip() or os.environ.get(ID, "").strip() == app != "":
+        return locate(named, app, parse_domain(os.environ.get(DOMAIN) or "feishu"))
+    if os.path.exists(LOCAL_FILE):
+        return f"sqlite:///{LOCAL_FILE}"
+    files = sorted(state_folder().glob(f"{app}-*.db" if app else "*.db"))
+    if len(files) != 1:
+        found = ", ".join(file.name for file in files) or "none"
+        raise ConfigError(
+            f"cannot tell which inbox you mean ({state_folder()} has {found}): name it with "
+            f"--inbox, or its app with --app or {ID}"
+        )
+    return f"sqlite:///{files[0]}"
+
+
 async def _inbox(args: argparse.Namespace) -> None:
-    url = parse_inbox(args.inbox)
+    url = _find(args)
     if url == MEMORY:
         raise ConfigError("a memory inbox keeps no dead events: name a SQLite or Redis one")
     if args.action != "list" and bool(args.keys) == args.all:
         raise ConfigError(f"`inbox {args.action}` takes either keys or --all")
-    store = store_for(url, Timing())
-    async with store.inspecting():
+    store = store_for(url, Timing(), Limits())
+    async with store.opened(""):
         records = _choose(await store.dead(), args)
         for record in records:
             if args.action == "list":

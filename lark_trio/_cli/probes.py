@@ -115,11 +115,11 @@ async def resumed_stream(trial: Trial) -> str:
 
     card = await LiveCard.create(trial.transport, view("selfcheck H: one"))
     content = {"type": "card", "data": {"card_id": card.handle.card_id}}
-    message = await insist(lambda: trial.send(content))
+    await insist(lambda: trial.send(content))
     await card.show(view("selfcheck H: one two"))
-    found = await LiveCard.in_message(trial.transport, message)  # as after a restart
-    if found.handle.card_id != card.handle.card_id:
-        raise Failed("id_convert gave another card")
+    await card.finish()
+    card.handle.sequence += 1000  # as after a restart
+    found = LiveCard(trial.transport, card.handle)
     await found.show(view("selfcheck H: one two three"))
     await found.finish()
     await trial.see('Does message H end with "one two three"?')
@@ -275,7 +275,7 @@ PROBES: dict[Callable[[Trial], Awaitable[str]], str] = {
     bare_url: "A space keeps Chinese out of a bare URL",
     post_markdown: "A post shows headings, tables and code",
     edit_across_types: "An edit may change a text to a post and back",
-    resumed_stream: "A stream can go on in the card that its message leads to",
+    resumed_stream: "A stream can go on in a card that was finished",
     streamed_table: "A streamed table renders without a last full replace",
     forwarded_file: "A file in a merged forward can be fetched",
     chat_rate_limit: "A chat's rate limit is recognised and passes",

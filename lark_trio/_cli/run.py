@@ -11,9 +11,8 @@ from .._base.tasks import open_nursery
 from .._client import sources
 from .._client.client import BaseClient
 from .._client.parts import parts_of
-from .._inbox.urls import parse_inbox
+from .._store.location import parse_inbox
 from .bots import load, run_with, serve_all, stop_for_supervisor, stop_on_signal
-from .terminal import DEFAULT_INBOX
 
 
 async def _run(clients: Sequence[BaseClient], args: argparse.Namespace, host: Host) -> int:
@@ -42,7 +41,10 @@ def main(args: argparse.Namespace) -> int:
     seen = set()
     for client in clients:
         parts = parts_of(client)
-        parts.use_inbox(chosen or parts.settings.inbox or DEFAULT_INBOX)
+        if chosen is not None:
+            parts.use_inbox(chosen)
+        if args.no_link:
+            parts.source = sources.nothing
         if args.webhook is not None:
             sources.check_webhook(parts.settings)
             parts.source = sources.webhook

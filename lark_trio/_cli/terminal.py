@@ -9,8 +9,6 @@ from datetime import datetime, timezone
 
 from .._base.logs import MARGIN
 
-DEFAULT_INBOX = "sqlite:///lark-trio.db"
-
 # Controls other than tab and newline, line separators, and marks that reorder text.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 

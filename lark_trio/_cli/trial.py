@@ -58,7 +58,9 @@ class Trial:
         seed = seed or messages.random_seed()
         await trio.lowlevel.checkpoint()
         with uninterrupted():
-            sent = await messages.post(self.transport, self.chat, content, seed, by_seed=True)
+            parts, identities = await messages.draft(content)
+            alike = messages.Draft(parts, [b""] * len(identities))
+            sent = await messages.deliver(self.transport, self.chat, alike, seed)
             return self.note(sent[0])
 
     def body(self, kind: str, content: str) -> Object:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -38,15 +38,28 @@ def _callers_host() -> Host:
 
 
 @asynccontextmanager
-async def running(client: Any) -> AsyncIterator[None]:
-    """Have a client of the caller's loop connected inside the block, and stopped after it."""
+async def running(client: Any) -> AsyncIterator[Callable[[], Awaitable[None]]]:
+    """Have a client of the caller's loop connected inside the block, and stopped after it.
+
+    It gives a function that stops the client and serves it again.
+    """
+
+    async def enter_again() -> None:
+        await client.__aexit__(None, None, None)
+        await client.__aenter__()
+
+    async def start_again() -> None:
+        client.stop()
+        await client.wait_for("stopped")
+        await nursery.start(client.serve)
+
     if not trio.lowlevel.in_trio_task():
         async with client:
-            yield
+            yield enter_again
         return
     async with open_nursery() as nursery:
         await nursery.start(client.serve)
-        yield
+        yield start_again
         client.stop()
 
 

@@ -14,11 +14,11 @@ from .serving import Lifespan
 class Background:
     """It starts at once, on the running loop, which is where the user's code will run."""
 
-    def __init__(self, parts: Parts, lifespans: Sequence[Lifespan] = ()) -> None:
+    def __init__(self, parts: Parts, lifespans: Sequence[Lifespan] = (), link: bool = True) -> None:
         loop, host = asyncio.get_running_loop(), parts.host
         assert isinstance(host, AsyncioHost)
         self._connected: asyncio.Future[None] = loop.create_future()
-        serving = parts.begin(lifespans)
+        serving = parts.begin(lifespans, link)
 
         async def serve() -> None:
             async with host.held(home=True):

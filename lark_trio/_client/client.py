@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import ssl
-import uuid
 from collections.abc import AsyncIterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
@@ -16,7 +15,7 @@ from .._base.host import Host
 from .._base.settings import AssertionProvider, Limits, SecretProvider, Settings, Timing
 from .._base.stats import Stats
 from .._base.status import Changes, State, Status, wait_for
-from .._bot.routing.handling import Handlers
+from .._bot.routing.handlers import Handlers
 from .._bot.routing.router import Registry
 from .._bot.routing.routes import Scope
 from .._bot.state.maps import StateMap
@@ -58,7 +57,8 @@ class BaseClient(Registry, HasParts):
         :param app_secret: The secret, or ``async def provider()``, which is asked again whenever
             the platform refuses its last answer.
         :param domain: ``"feishu"``, ``"lark"`` or a URL.
-        :param inbox: ``"sqlite:///bot.db"`` or ``"redis://host:6379/0"``; memory by default.
+        :param inbox: ``"sqlite:///bot.db"``, ``"redis://host:6379/0"`` or ``"memory"``. By default
+            it is a SQLite file in the user's state folder.
         :param proxy: An HTTP or SOCKS proxy's URL, for every request and the socket.
         :param trust_env: Whether ``HTTPS_PROXY``, ``NO_PROXY`` and the like count.
         :param headers: Added to every request and to the handshake.
@@ -137,7 +137,6 @@ class BaseClient(Registry, HasParts):
         :param at: A time with a time zone. One in the past is due at once.
         :param key: It replaces any timer that has the same name and key.
         """
-        key = uuid.uuid4().hex if key is None else key
         return await self._scheduler.schedule(name, data, after, at, key)
 
     async def unschedule(self, name: str, *, key: str | int) -> bool:
@@ -179,11 +178,16 @@ class BaseClient(Registry, HasParts):
 class Client(BaseClient):
     """A Feishu or Lark bot on Trio."""
 
-    async def serve(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+    async def serve(
+        self, *, link: bool = True, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
+    ) -> None:
         """Receive events until `stop`, cancellation or a fatal `LarkError`.
 
-        Under ``nursery.start`` it reports once connected, or stopped. It survives lost links,
-        unreadable frames and failing handlers. When it returns, nothing of it is left running.
+        Under ``nursery.start`` it reports once it is connected, stands by or has stopped. It
+        survives lost links, unreadable frames and failing handlers. When it returns, nothing of it
+        is left running.
+
+        :param link: False opens no long connection, for a client that has only timers.
         """
         waiting = [task_status]
 
@@ -191,7 +195,7 @@ class Client(BaseClient):
             if waiting:
                 waiting.pop().started()
 
-        serving = self._parts.begin(self._lifespans())
+        serving = self._parts.begin(self._lifespans(), link)
         try:
             await serving.serve(report)
         finally:

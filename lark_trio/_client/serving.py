@@ -5,46 +5,50 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
-from typing import TYPE_CHECKING
 
 import trio
 
-from .._base.errors import LarkError
+from .._base.errors import InboxError, LarkError
 from .._base.source import Source
 from .._base.status import State
 from .._base.tasks import Uninterrupted, bare_errors, open_nursery
-from .._engine.run import Engine
-from .._inbox.durable import DurableInbox
-from .._inbox.urls import load_store
+from .._bot.events.context import Context
+from .._engine.engine import Engine, open_engine
+from .._engine.shared import Shared
 from .._sources.timers import Timers
-
-if TYPE_CHECKING:
-    from .parts import Parts
+from .._store.contract import Profile, Store
+from .._store.inbox import Inbox
+from . import sources
+from .equipment import Equipment
+from .sources import MakeSource
 
 log = logging.getLogger("lark_trio")
 
 Lifespan = Callable[[], AbstractAsyncContextManager[object]]
 
-#: Between looks for timers that another process has set, or that a jump of the clock has made due.
-DURABLE_POLL, MEMORY_POLL = 1.0, 60.0
+#: Between a standby's tries to take over.
+STANDBY_PAUSE = 0.2
 
 
 class Serving:
     """Made on the caller's thread, so that it can be stopped before Trio has started it."""
 
-    def __init__(self, parts: Parts, lifespans: Sequence[Lifespan]) -> None:
+    def __init__(
+        self, parts: Equipment, make_source: MakeSource, lifespans: Sequence[Lifespan]
+    ) -> None:
         self._parts = parts
         self._settings = parts.settings
-        self._make_source = parts.source
+        self._make_source = make_source
         self._lifespans = lifespans
         self._grace = parts.settings.timing.grace_period
         self._token: trio.lowlevel.TrioToken | None = None
         self._stop_asked = False
         self._stopped = trio.Event()
-        #: Cancelled by a stop that comes before the source exists.
+        #: Cancelled by a stop that comes before it stands by or has a source.
         self._scope = trio.CancelScope()
+        self._has_begun = False
         self.source: Source | None = None
-        self._timers: Timers | None = None
+        self._running: tuple[Engine, Timers] | None = None
         self._fatal: LarkError | None = None
 
     def stop(self, grace: float | None = None) -> None:
@@ -59,9 +63,12 @@ class Serving:
             self._soon(self.source.reconnect)
 
     async def catch_up(self) -> None:
-        """Take in the timers that are due, without waiting for the next look."""
-        if self._timers is not None:
-            await self._timers.catch_up()
+        """After the clock was put forward: take in the timers and the waits that are due."""
+        if self._running is not None:
+            engine, timers = self._running
+            self._parts.values.clock.realign()
+            await timers.catch_up()
+            await engine.supply.next_commit()
 
     def _soon(self, fn: Callable[[], object]) -> None:
         if self._token is not None:
@@ -70,12 +77,13 @@ class Serving:
 
     def _stop(self) -> None:
         self._stopped.set()
-        if self.source is None:
+        if not self._has_begun:
             self._scope.cancel()
-        else:
+        elif self.source is not None:
             self.source.halt()
 
-    async def serve(self, on_connected: Callable[[], None]) -> None:
+    async def serve(self, on_started: Callable[[], None]) -> None:
+        """`on_started` is called when it is connected or stands by, and may be called again."""
         parts = self._parts
         self._token = trio.lowlevel.current_trio_token()
         error = None
@@ -88,10 +96,10 @@ class Serving:
             async with parts.transport.open():
                 with bare_errors(), self._scope:
                     if self._lifespans:
-                        await parts.host.call(self._within_lifespans, on_connected)
+                        await parts.host.call(self._within_lifespans, on_started)
                     else:
-                        await self._with_inboxes(on_connected)
-                if self._scope.cancelled_caught and self.source is not None:
+                        await self._with_inbox(on_started)
+                if self._scope.cancelled_caught and self._has_begun:
                     log.warning("cancelled a lifespan hook: end its tasks after its `yield`")
             if self._fatal is not None:
                 raise self._fatal
@@ -102,59 +110,78 @@ class Serving:
             parts.counters.accepted = 0
             parts.board.change(State.STOPPED, error)
 
-    async def _within_lifespans(self, on_connected: Callable[[], None]) -> None:
+    async def _within_lifespans(self, on_started: Callable[[], None]) -> None:
         """On the user's loop."""
         async with AsyncExitStack() as stack:
             for lifespan in self._lifespans:
                 await stack.enter_async_context(lifespan())
-            await self._parts.host.engine(self._with_inboxes, on_connected)
+            await self._parts.host.engine(self._with_inbox, on_started)
 
-    async def _with_inboxes(self, on_connected: Callable[[], None]) -> None:
-        settings, durable = self._settings, None
-        async with AsyncExitStack() as stack:
-            stack.enter_context(self._parts.memory.open())
-            if (store := await load_store(settings)) is not None:
-                durable = DurableInbox(store, settings, self._parts.counters)
-                await stack.enter_async_context(durable.open())
-                await stack.enter_async_context(self._parts.values.using(store.shelf))
-            await self._run(durable, on_connected)
+    async def _with_inbox(self, on_started: Callable[[], None]) -> None:
+        values = self._parts.values
+        store = await values.load_store()
+        async with store.opened(self._settings.app_id):
+            log.info("%s: its inbox is %s", self._settings.app_id, store.name)
+            if await self._take_over(store, on_started):
+                with values.through(inbox := Inbox(store, values.clock)):
+                    await self._run(inbox, on_started)
         # What is left is the lifespan hooks' clean-up.
         self._scope.deadline = trio.current_time() + max(self._grace, 1)
 
-    async def _run(self, durable: DurableInbox | None, on_connected: Callable[[], None]) -> None:
+    async def _take_over(self, store: Store, on_started: Callable[[], None]) -> bool:
+        """Stand by for as long as another client serves from the store. False after a stop."""
+        handlers, board, app = self._parts.handlers, self._parts.board, self._settings.app_id
+        role = "\n".join(sorted(handlers.types)) if handlers.has_only_timers else ""
+        profile = Profile(handlers.types, role, handlers.version)
+        if await store.take_over(profile):
+            return True
+        if self._make_source not in (sources.link, sources.any_link, sources.nothing):
+            raise InboxError(
+                f"another client of {app} is serving from {store.name}, and a webhook's workers "
+                "cannot stand by, as each must answer the requests that reach it: run one worker, "
+                'or give them all a Redis inbox, such as inbox="redis://host:6379/0"'
+            )
+        log.warning("%s: stands by, as another client is serving from %s", app, store.name)
+        self._has_begun = True
+        board.change(State.STANDBY)
+        on_started()
+        while not await store.take_over(profile):
+            with trio.move_on_after(STANDBY_PAUSE):
+                await self._stopped.wait()
+                return False
+        log.info("%s: takes over from the client that has ended", app)
+        board.change(State.CONNECTING)
+        return True
+
+    async def _run(self, inbox: Inbox, on_started: Callable[[], None]) -> None:
         """Here the sources and the engine meet."""
         parts = self._parts
-        async with open_nursery() as nursery:
-            engine = Engine(
-                nursery,
-                self._settings,
-                handlers=parts.handlers,
-                api=parts.api,
-                transport=parts.transport,
-                memory=parts.memory,
-                durable=durable,
-                board=parts.board,
-                counters=parts.counters,
-            )
+        shared = Shared(
+            Context(parts.host, parts.api, parts.transport), parts.handlers, inbox, parts.story
+        )
+        async with open_nursery() as nursery, open_engine(shared, parts.board) as engine:
             source = self._make_source(parts, engine.receive)
-            poll = DURABLE_POLL if durable else MEMORY_POLL
-            timers = Timers(parts.values, parts.handlers, engine.receive, poll)
+            timers = Timers(parts.values, parts.handlers, engine.receive)
 
             def connected() -> None:
-                engine.logged_in()
-                on_connected()
+                engine.note_link()
+                on_started()
 
             try:
-                await engine.start()
                 await trio.lowlevel.checkpoint()
-                self.source, self._timers, parts.values.on_timer = source, timers, timers.expect
-                nursery.start_soon(timers.run)
+                self.source, self._running, self._has_begun = source, (engine, timers), True
+                parts.values.on_timer = engine.supply.on_timer = timers.expect
+                if self._stopped.is_set():  # while it stood by
+                    source.halt()
                 Uninterrupted(nursery).start_soon(self._run_source, source, connected)
-                await self._stopped.wait()
+                async with open_nursery() as until_stopped:
+                    until_stopped.start_soon(timers.run)
+                    await self._stopped.wait()
+                    until_stopped.cancel_scope.cancel()
                 parts.board.change(State.STOPPING, self._fatal)
                 await engine.drain(self._grace)
             finally:
-                self._timers = parts.values.on_timer = None
+                self._running = parts.values.on_timer = None
                 engine.abandon()
                 source.close()
                 parts.board.change(State.STOPPING)

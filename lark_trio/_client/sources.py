@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import importlib.util
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from .._base.errors import ConfigError
 from .._base.settings import Settings
 from .._base.source import Sink, Source
-from .._inbox.urls import MEMORY
 from .._sources.link.reconnect import Link
+from .._sources.nothing import Nothing
 from .._sources.webhook.replays import Replays
 from .._sources.webhook.source import Webhook
+from .equipment import Equipment
 from .tickets import less_tickets
 
-if TYPE_CHECKING:
-    from .parts import Parts
-
-MakeSource = Callable[["Parts", Sink], Source]
+MakeSource = Callable[[Equipment, Sink], Source]
 
 
-def link(parts: Parts, sink: Sink) -> Source:
+def link(parts: Equipment, sink: Sink) -> Source:
     if parts.settings.store_app:
         raise ConfigError(
             "the platform gives a store app no long connection, only webhooks: serve it with "
@@ -30,18 +27,22 @@ def link(parts: Parts, sink: Sink) -> Source:
     return any_link(parts, sink)
 
 
-def any_link(parts: Parts, sink: Sink) -> Source:
+def any_link(parts: Equipment, sink: Sink) -> Source:
     """For the embedded platform, which gives one even to a store app."""
     sink, secret = less_tickets(parts.transport, sink), parts.transport.login.secret
     return Link(parts.settings, parts.link, parts.host, parts.board, parts.counters, sink, secret)
 
 
-def webhook(parts: Parts, sink: Sink) -> Source:
+def webhook(parts: Equipment, sink: Sink) -> Source:
     """`sink` gets only payloads that are verified, decrypted and no replay."""
-    settings, log_in = parts.settings, parts.transport.try_credentials
-    replays = Replays(parts.values, durable=settings.inbox not in (None, MEMORY))
+    settings, log_in = parts.settings, parts.transport.check_login
+    replays = Replays(parts.values, parts.values.is_durable)
     sink = less_tickets(parts.transport, sink)
     return Webhook(settings, log_in, replays, parts.board, parts.counters, sink)
+
+
+def nothing(parts: Equipment, sink: Sink) -> Source:
+    return Nothing(parts.transport.check_login, parts.board)
 
 
 def check_webhook(settings: Settings) -> None:

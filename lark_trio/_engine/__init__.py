@@ -1,1 +1,1 @@
-"""From a payload's arrival to its end. Read `run.Engine.run_event` first."""
+"""From a payload's arrival to its end. Read `events.py` first."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import heapq
+import itertools
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -10,12 +12,16 @@ import trio
 from .._base.source import Reply
 from .._base.stats import Counters
 
+#: Acks that fall due this close together share a wake-up.
+GRAIN = 0.01
+
 
 @dataclass(eq=False, slots=True)
 class Ack:
     """The answer that one delivery is owed."""
 
-    reply: Reply
+    #: None once it has been given.
+    reply: Reply | None
     #: What a success with no result carries.
     empty_result: bytes = b""
     #: Whether it is a success if the deadline comes first.
@@ -23,92 +29,96 @@ class Ack:
 
 
 class Ledger:
-    """All acks that are owed. They fall due in the order of arrival, so one task minds them."""
+    """All acks that are owed, in a heap of deadlines that one task minds."""
 
     def __init__(self, deadline: float, counters: Counters) -> None:
+        self.owed = 0
         self._deadline = deadline
         self._counters = counters
-        self._owed: dict[Ack, None] = {}
-        self._first_owed: trio.Event | None = None
+        self._heap: list[tuple[float, int, Ack]] = []
+        self._numbers = itertools.count()
+        self._nap = trio.CancelScope()
 
-    def __len__(self) -> int:
-        return len(self._owed)
-
-    def __contains__(self, ack: Ack) -> bool:
-        return ack in self._owed
-
-    def owe(self, ack: Ack) -> None:
-        self._owed[ack] = None
-        if self._first_owed is not None:
-            self._first_owed.set()
+    def owe(self, reply: Reply) -> Ack:
+        ack, deadline = Ack(reply), reply.arrived + self._deadline
+        heapq.heappush(self._heap, (deadline, next(self._numbers), ack))
+        self.owed += 1
+        if deadline < self._nap.deadline - GRAIN:
+            self._nap.deadline = deadline
+        return ack
 
     def pay(self, ack: Ack, ok: bool, result: bytes = b"") -> bool:
         """Answer, unless that has been done."""
-        if ack not in self._owed:
+        reply, ack.reply = ack.reply, None
+        if reply is None:
             return False
-        del self._owed[ack]
-        self._counters.ack_latency.add(trio.current_time() - ack.reply.arrived)
-        ack.reply.send(ok, (result or ack.empty_result) if ok else b"")
+        self.owed -= 1
+        self._counters.ack_latency.add(trio.current_time() - reply.arrived)
+        reply.send(ok, (result or ack.empty_result) if ok else b"")
+        while self._heap and self._heap[0][2].reply is None:
+            heapq.heappop(self._heap)
         return True
 
     def refuse_all(self) -> None:
-        for ack in list(self._owed):
-            self.pay(ack, ok=False)
+        while self._heap:
+            self.pay(self._heap[0][2], ok=False)
 
     async def meet_deadlines(self) -> NoReturn:
         while True:
-            if not self._owed:
-                self._first_owed = trio.Event()
-                await self._first_owed.wait()
-                self._first_owed = None
-            now = trio.current_time()
-            oldest = next((ack.reply.arrived for ack in self._owed), now)
-            # Those that fall due within 10 ms share a wake-up.
-            await trio.sleep_until(max(oldest + self._deadline, now + 0.01))
-            overdue, late = trio.current_time() - self._deadline, []
-            for ack in self._owed:
-                if ack.reply.arrived > overdue:
-                    break
-                late.append(ack)
-            for ack in late:
-                self.pay(ack, ack.ok_if_late)
+            while self._heap and self._heap[0][0] <= trio.current_time():
+                self.pay(ack := self._heap[0][2], ack.ok_if_late)
+            self._nap = trio.CancelScope()
+            if self._heap:
+                self._nap.deadline = max(self._heap[0][0], trio.current_time() + GRAIN)
+            with self._nap:
+                await trio.sleep_forever()
 
 
 class Acks:
-    """The deliveries of one event. They all get the same answer."""
+    """The deliveries of one event. Once it is answered 200, so is every later copy."""
 
-    __slots__ = ("_acks", "_ledger", "_result")
+    __slots__ = ("_acks", "_is_stored", "_ledger", "_result")
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._acks: list[Ack] = []
         self._result: bytes | None = None
+        self._is_stored = False
 
     def add(self, ack: Ack) -> None:
         if self._result is not None:
             self._ledger.pay(ack, True, self._result)
             return
         if len(self._acks) % 256 == 255:  # copies of a slow event, most of them long answered
-            self._acks = self.owed()
+            self._acks = [owed for owed in self._acks if owed.reply]
+        ack.ok_if_late = self._is_stored
         self._acks.append(ack)
 
-    @property
-    def came_again(self) -> bool:
-        """After `refuse`, whether there has been a delivery since."""
-        return bool(self._acks)
-
-    def owed(self) -> list[Ack]:
-        return [ack for ack in self._acks if ack in self._ledger]
+    def note_stored(self) -> None:
+        """From now on it is retried here, so the platform need not send it again."""
+        self._is_stored = True
+        for ack in self._acks:
+            ack.ok_if_late = True
 
     def accept(self, result: bytes = b"") -> bool:
-        """Answer 200, to later copies too. False if no delivery was waiting for this."""
+        """Answer 200. False if no delivery was waiting for this."""
         if self._result is None:
             self._result = result
         return self._pay(True, result)
 
     def refuse(self) -> bool:
         """Answer 500. False if no delivery was waiting for this."""
+        if self._is_stored and self._result is None:
+            self._result = b""
         return self._pay(False, b"")
+
+    async def send(self, result: bytes = b"") -> bool:
+        """`accept`, and wait until that has left: a request may rely on it."""
+        replies = [ack.reply for ack in self._acks if ack.reply]
+        self.accept(result)
+        left = [await reply.sent() is not False for reply in replies]
+        await trio.lowlevel.checkpoint()
+        return any(left)
 
     def _pay(self, ok: bool, result: bytes) -> bool:
         paid = False

@@ -1,106 +1,105 @@
-"""Recording how a run ended: the acks, the counters and the inbox."""
+"""Recording how a run has ended: the acks, the inbox, the story and the error hooks."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from typing import Literal
+
+import trio
 
 from .._base.errors import describe
-from .._base.settings import Settings
-from .._base.stats import Counters
-from .._bot.routing.handling import Handlers
-from .._inbox.durable import DurableInbox
-from .._inbox.entry import count_failure
-from .._inbox.memory import MemoryInbox
-from .backlog import Backlog
+from .._base.logs import log_failure
+from .._bot.routing.handling import HandlerGone, Handling
+from .._bot.routing.routes import Retries, name_of
+from . import retries
+from .containing import contain
 from .job import Job, Outcome, Verdict
+from .shared import Shared
 
 log = logging.getLogger("lark_trio.handlers")
 
 MAX_REPORTED_TYPES = 1024
+#: For each error hook.
+HOOK_WAIT = 30.0
 
 
 class Endings:
-    def __init__(
-        self,
-        settings: Settings,
-        memory: MemoryInbox,
-        durable: DurableInbox | None,
-        backlog: Backlog,
-        handlers: Handlers,
-        counters: Counters,
-    ) -> None:
-        self._settings = settings
-        self._memory = memory
-        self._durable = durable
-        self._backlog = backlog
-        self._handlers = handlers
-        self._counters = counters
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
         self._reported: set[str] = set()
 
-    def record_success(self, jobs: list[Job], outcome: Outcome, taken: Sequence[Job] = ()) -> None:
-        """What the run has `taken` ends in the same commit, so a crash replays all or none."""
-        last, unmatched = jobs[-1], outcome.verdict is Verdict.UNMATCHED
-        if outcome.result and not last.acks.accept(outcome.result) and last.envelope.is_callback:
-            log.warning("dropped the result for event %r, as it was answered", last.envelope.id)
-        if unmatched:
-            self.note_unhandled(last.envelope.type)
-        self._finish([*jobs, *taken], "unhandled" if unmatched else "handled")
+    def finish(
+        self, job: Job, outcome: Literal["handled", "unhandled"], result: bytes = b""
+    ) -> None:
+        """Nothing waits for this to be stored. If it is not, the next run repeats nothing."""
+        shared, entry = self._shared, job.entry
+        if (
+            not job.acks.accept(result)
+            and result
+            and outcome == "handled"
+            and job.envelope.is_callback
+        ):
+            log.warning("dropped the result for event %r, as it was answered", entry.key)
+        entry.state, entry.starts, entry.error = "done", 0, ""
+        entry.passes = outcome == "unhandled" and not result
+        shared.inbox.save(entry)
+        shared.let_go(job)
+        if job.taken:
+            shared.tell_taken(job)
+        shared.story.count(entry.key, entry.type, outcome, entry.handler)
+        if entry.passes:
+            self._advise(entry.type)
 
-    def record_failure(
-        self, jobs: list[Job], outcome: Outcome, taken: Sequence[Job] = ()
+    def note_failure(
+        self, job: Job, outcome: Outcome, own: Retries, usual: Retries
     ) -> float | None:
         """Returns the seconds until the next run, if there is to be one."""
-        assert outcome.error is not None
-        self._finish([job for job in taken if not job.durable], "handled")  # nothing replays those
-        for job in jobs:
-            self._counters.count(job.envelope.type, "failed")
-        # A copy that came while the error hooks ran is the platform's retry.
-        if outcome.verdict is Verdict.OUTAGE or any(job.acks.came_again for job in jobs):
-            return 0
-        entries = [job.entry for job in jobs]
-        hopeless, is_retried_here = outcome.verdict is Verdict.HOPELESS, jobs[0].is_retried_here
-        delay = count_failure(entries, self._settings)
-        if is_retried_here and not hopeless and delay is not None:
-            if self._durable and jobs[0].durable:
-                self._durable.failed(entries)
-            return delay
-        for job in jobs:
-            if self._durable and job.durable:
-                self._durable.set_aside(job.entry, describe(outcome.error))
-            elif is_retried_here:
-                log.error("gave up on %r, as a memory inbox has no dead list", job.envelope.type)
-                self._counters.count(job.envelope.type, "dead")
-            elif hopeless:  # otherwise the platform's redelivery is the retry
-                self._memory.remember(job.envelope.key)
-        self.forget(jobs)
-        return None
+        shared, entry, error = self._shared, job.entry, outcome.error
+        assert error is not None
+        entry.starts, entry.error = 0, describe(error)
+        pause: float | None = min(shared.settings.timing.retry_delay, 1)
+        if outcome.verdict is not Verdict.BLAMELESS:
+            entry.failures += 1
+            pause = retries.pause_after(entry.failures, own, usual, shared.settings)
+        if outcome.verdict is Verdict.FINAL:
+            pause = None
+        fate = " for good" if pause is None else f", and runs again in {pause:g} s"
+        log_failure(
+            log, error, "the handler of event %r (%r) failed%s", entry.key, entry.type, fate
+        )
+        shared.story.count(entry.key, entry.type, "failed", entry.handler, error)
+        if pause is not None:
+            shared.inbox.save(entry)
+        return pause
 
-    def record_relayed(self, click: Job) -> None:
-        self._finish([click], "relayed")
+    async def give_up(self, job: Job, handling: Handling, error: BaseException) -> None:
+        """The hooks run only once the store has it down as dead, so they never run twice."""
+        shared, entry = self._shared, job.entry
+        entry.state, entry.passes = "dead", isinstance(error, HandlerGone)
+        job.acks.accept()
+        try:
+            result = await shared.inbox.saved(entry)
+        finally:
+            shared.let_go(job)
+            shared.tell_taken(job)
+        if entry.key in (*result.passed, *result.lost):
+            return shared.story.count(entry.key, entry.type, "relayed")
+        log.error(
+            "set event %r aside as dead; see `lark-trio inbox list`: %r", entry.key, entry.error
+        )
+        limit = f"the time allowed for it ({HOOK_WAIT:g} s)"
+        for hook in handling.error_hooks:
+            scope = trio.CancelScope(relative_deadline=HOOK_WAIT)
+            failure = await contain(shared.context.host, scope, limit, hook, handling.event, error)
+            if isinstance(failure, BaseException):
+                log_failure(
+                    log, failure, "the error hook %s failed on event %r", name_of(hook), entry.key
+                )
+        shared.story.count(entry.key, entry.type, "dead", entry.error, error)
 
-    def record_refused(self, job: Job) -> None:
-        job.acks.refuse()
-        self._counters.count(job.envelope.type, "refused")
-        self.forget([job])
-
-    def _finish(self, jobs: list[Job], outcome: str) -> None:
-        for job in jobs:
-            job.acks.accept()
-            self._counters.count(job.envelope.type, outcome)
-            if self._durable and job.durable:
-                self._durable.finish(job.entry)
-            else:
-                self._memory.remember(job.envelope.key)
-            self._backlog.remove(job)
-
-    def forget(self, jobs: list[Job]) -> None:
-        for job in jobs:
-            self._backlog.remove(job)
-
-    def note_unhandled(self, kind: str) -> None:
+    def _advise(self, kind: str) -> None:
         if kind in self._reported or len(self._reported) >= MAX_REPORTED_TYPES:
             return
-        if fix := self._handlers.advice(kind):
+        if fix := self._shared.handlers.advice(kind):
             self._reported.add(kind)
             log.warning("nothing handles %r, and this is said once: %s", kind, fix)

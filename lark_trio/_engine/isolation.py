@@ -14,7 +14,7 @@ _one_suspect = trio.lowlevel.RunVar[trio.Semaphore]("lark_trio suspects")
 
 
 class Isolation:
-    """It holds back new turns of stored events, and nothing else: no callback, no conversation."""
+    """It holds back new turns of stored events, and nothing else: no callback, no dialogue."""
 
     def __init__(self, lines: Lines) -> None:
         self._lines = lines
@@ -36,11 +36,8 @@ class Isolation:
     def enter(self, run: object) -> None:
         self._working.add(run)
 
-    def is_working(self, run: object) -> bool:
-        return run in self._working
-
     def leave(self, run: object) -> None:
-        """It has ended, or waits for a user."""
+        """It has ended, or rests."""
         self._working.discard(run)
         if not self._working:
             self._all_done.unpark()

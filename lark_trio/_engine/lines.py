@@ -8,283 +8,332 @@ import itertools
 import math
 from collections import OrderedDict, deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from operator import attrgetter
 
 import trio
 
-from .._bot.routing.handling import Place, Priority
-from .._wire.envelope import CARD_ACTION
+from .._base.clock import Clock
+from .._bot.routing.places import Place, Priority
 from .batches import gather
+from .candidates import Candidates, by_number
 from .job import Job
-
-_by_arrival = attrgetter("number")
 
 
 @dataclass(eq=False, slots=True)
 class _Line:
     name: object
-    #: In the order of arrival. One whose turn has begun is no longer here.
+    #: Whether its turns are for finding their events' lines.
+    routes: bool
+    #: In the order of storing. One whose turn has begun is no longer here.
     jobs: deque[Job] = field(default_factory=deque)
-    #: Whether a turn is due, under way or put off. Otherwise `_review` decides what comes next.
-    busy: bool = False
+    has_turn: bool = False
+    #: Where it is listed, while its head needs only a slot.
+    due: OrderedDict[_Line, None] | None = None
 
 
-class _Agenda(list[tuple[float, int, _Line]]):
-    """A heap of lines that are put off until some number, such as the time, has reached theirs."""
+class _Agenda:
+    """Lines to look at again when some number, such as the time, has reached theirs."""
 
-    def add(self, line: _Line, until: float) -> None:
-        heapq.heappush(self, (until, line.jobs[0].number, line))
+    def __init__(self) -> None:
+        self.heap: list[tuple[float, int, _Line]] = []
+        self._listed: dict[_Line, float] = {}
+        self._ties = itertools.count()
 
-    def reached(self, number: float) -> Iterator[_Line]:
-        while self and self[0][0] <= number:
-            yield heapq.heappop(self)[2]
+    def add(self, line: _Line, at: float) -> None:
+        if self._listed.get(line) != at:
+            self._listed[line] = at
+            heapq.heappush(self.heap, (at, next(self._ties), line))
+
+    def reached(self, number: float) -> list[_Line]:
+        lines = []
+        while self.heap and self.heap[0][0] <= number:
+            lines.append(line := heapq.heappop(self.heap)[2])
+            self._listed.pop(line, None)
+        return lines
 
 
-@dataclass(slots=True)
 class Turn:
-    """An event's time at the head of its line. No other event of that line starts meanwhile."""
+    """An event's time at the head of its line, with a slot. It ends when its block is left."""
 
-    #: One event, or a batch of messages.
-    jobs: list[Job]
-    line: _Line
+    __slots__ = ("_came_back", "_lines", "job", "later", "line")
+
+    def __init__(self, lines: Lines, job: Job, later: list[Job]) -> None:
+        self._lines = lines
+        self.job = job
+        #: The rest of its batch.
+        self.later = later
+        #: None while it has neither line nor slot.
+        self.line: _Line | None = None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.leave()
 
     @property
     def is_overtaken(self) -> bool:
         """Whether an earlier event has joined the line since the turn began."""
-        return bool(self.line.jobs) and self.line.jobs[0].number < self.jobs[0].number
+        line = self.line
+        return line is not None and bool(line.jobs) and line.jobs[0].number < self.job.number
+
+    def leave(self) -> None:
+        """The line moves on."""
+        if (line := self.line) is not None:
+            self.line = None
+            self._lines._release(line, self.job)
+
+    def repeat(self, after: float = 0, is_blocked: bool = False) -> None:
+        """Its events come first again. The whole line waits for that, and for `Lines.unblock`."""
+        job, place = self.job, self.job.place
+        job.is_blocked = is_blocked
+        if after:
+            job.not_before = self._lines.clock.now() + after
+            place = place._replace(priority=max(place.priority, Priority.URGENT), awaitable=False)
+        self._lines.add(job, place)
+        for other in self.later:
+            self._lines.add(other, other.place)
+        self.leave()
+
+    async def come_back(self, is_blocked: bool = False) -> None:
+        """Until it has its line's next turn. No hold applies, as its run has begun."""
+        job, place, self._came_back = self.job, self.job.place, trio.Event()
+        job.returning, job.is_blocked = self, is_blocked
+        self._lines.add(job, Place(place.line, Priority.PROMPT))
+        self.leave()
+        try:
+            await self._came_back.wait()
+        finally:
+            self._lines.remove(job)
+            job.returning, job.place = None, place
+
+    @contextmanager
+    def without_slot(self) -> Iterator[None]:
+        self._lines._count_slots(-1)
+        try:
+            yield
+        finally:
+            self._lines._count_slots(1)
 
 
 class Lines:
-    """Only the head of a line competes for a slot, so a long line starves no other.
+    """Only the head of a line competes for a slot, so a long line starves no other."""
 
-    A message whose line is not known yet waits in its chat's sorting line, and its turn there is
-    for finding out.
-    """
-
-    def __init__(self) -> None:
-        self._lines: dict[object, _Line] = {}
-        self._due = [deque[_Line]() for _ in Priority]
+    def __init__(self, concurrency: int, clock: Clock) -> None:
+        self.clock = clock
+        self.candidates = Candidates()
+        self._concurrency = concurrency
         self._under_way = 0
-        self._retrying, self._gathering, self._behind_unsorted = _Agenda(), _Agenda(), _Agenda()
-        self._unsorted: OrderedDict[Job, None] = OrderedDict()
-        #: The lines whose turn is another replica's, by name.
-        self._blocked: dict[object, _Line] = {}
-        self._hurried = False
-        #: Each holder, and when its hold lapses.
+        self._lines: dict[object, _Line] = {}
+        self._due = [OrderedDict[_Line, None]() for _ in Priority]
+        self._put_off, self._behind_unrouted = _Agenda(), _Agenda()
+        #: The numbers of the events whose line is not known yet, in order.
+        self._unrouted: list[int] = []
+        self._blocked: set[Job] = set()
+        self._is_hurried = False
+        #: Each holder, and the time of day at which its hold lapses.
         self._holds: dict[object, float] = {}
-        #: What a conversation could take, by chat, and what one has its hand on.
-        self._awaitable: dict[str | None, dict[Job, None]] = {}
-        self._reserved: set[Job] = set()
         self._changed = trio.lowlevel.ParkingLot()
         self._settled = trio.lowlevel.ParkingLot()
 
-    def add(self, job: Job, place: Place | None) -> None:
-        job.place = place
-        if place is None:
-            self._unsorted[job] = None
-        elif place.awaitable:
-            self._awaitable.setdefault(_shelf(job), {})[job] = None
-        name = _line_name(job)
-        line = self._lines.get(name) or self._lines.setdefault(name, _Line(name))
+    def add(self, job: Job, place: Place) -> None:
+        job.place, job.is_queued = place, True
+        if not place.is_routed:
+            bisect.insort(self._unrouted, job.number)
+        if place.awaitable:
+            self.candidates.add(job)
+        if job.is_blocked:
+            self._blocked.add(job)
+        name = place.line or job
+        line = self._lines.get(name) or self._lines.setdefault(
+            name, _Line(name, not place.is_routed)
+        )
         if line.jobs and line.jobs[-1].number > job.number:
-            bisect.insort(line.jobs, job, key=_by_arrival)
-            self.unblock(job)
+            bisect.insort(line.jobs, job, key=by_number)
         else:
             line.jobs.append(job)
-        if not line.busy:
+        if line.jobs[0] is job:
             self._review(line)
 
-    # Turns
+    def remove(self, job: Job) -> None:
+        """If it is queued."""
+        if job.is_queued:
+            self._dequeue(line := self._line_of(job), job)
+            self._note_routed(line, job)
+            self._review(line)
 
-    async def wait_for_turn(self) -> None:
-        """Until some event's turn has come."""
-        await trio.lowlevel.checkpoint_if_cancelled()
-        while not self._next_due():
-            if self._retrying or self._gathering or self._holds:
-                with trio.move_on_at(self._next_alarm()):
+    async def next_turn(self) -> Turn:
+        """Until an event's turn has come and a slot is free. One turn a pass keeps their order."""
+        if self._next_due():
+            await trio.lowlevel.checkpoint()
+        while (turn := self._start_turn()) is None:
+            self._settled.unpark_all()
+            if self._put_off.heap or self._holds:
+                alarms = [at for at, *_ in self._put_off.heap[:1]] + [*self._holds.values()]
+                with self.clock.move_on_at(min(alarms)):
                     await self._changed.park()
             else:
                 await self._changed.park()
+        return turn
 
-    def start_turn(self) -> Turn | None:
-        """None if a conversation has taken the event meanwhile, or its batch is still growing."""
-        while due := self._next_due():
-            if jobs := self._take_head(line := due.popleft()):
-                self._under_way += 1
-                return Turn(jobs, line)
-        self._settled.unpark_all()
-        return None
+    @property
+    def slots_spoken_for(self) -> int:
+        """Those that are taken, or about to be."""
+        return min(self._concurrency, self._under_way + sum(map(len, self._due)))
 
-    def end_turn(self, turn: Turn) -> None:
-        """The line moves on."""
-        self._leave(turn)
-        self._review(turn.line)
+    # Keeping an event from starting
 
-    def repeat_turn(self, turn: Turn, after: float) -> None:
-        """The turn's events come first again, and the whole line waits for that."""
-        for job in turn.jobs:
-            self.add(job, job.place and job.place._replace(awaitable=False))
-        self._leave(turn)
-        self._retrying.add(turn.line, trio.current_time() + after)
-        self._changed.unpark_all()
+    def reserve(self, job: Job) -> bool:
+        """Keep a queued event in its place for a wait. False if it cannot be had."""
+        if job.is_reserved or not (job.is_queued and job.place.awaitable):
+            return False
+        job.is_reserved = True
+        self._review(self._line_of(job))
+        return True
 
-    def block_turn(self, turn: Turn) -> None:
-        """An earlier event comes first. If another replica has it, the line waits for `unblock`."""
-        is_overtaken = turn.is_overtaken
-        for job in turn.jobs:
-            self.add(job, job.place)
-        self._leave(turn)
-        if is_overtaken:
-            self._review(turn.line)
-        else:
-            self._blocked[turn.line.name] = turn.line
+    def release(self, job: Job) -> None:
+        job.is_reserved = False
+        if job.is_queued:
+            self._review(self._line_of(job))
 
     def unblock(self, job: Job) -> None:
-        """Let the first of its line try again."""
-        if line := self._blocked.pop(_line_name(job), None):
-            self._review(line)
+        if job in self._blocked:
+            self._blocked.remove(job)
+            job.is_blocked = False
+            self._review(self._line_of(job))
 
-    def unblock_all(self) -> None:
-        while self._blocked:
-            self._review(self._blocked.popitem()[1])
-
-    @property
-    def turns_next(self) -> int:
-        """How many of the most urgent turns could start now."""
-        return len(self._next_due())
-
-    @property
-    def turns_due(self) -> int:
-        return sum(map(len, self._due))
-
-    # Holding back, and stopping
+    def unblock_shared(self) -> None:
+        """All that wait for another replica, in case word of their turn was lost."""
+        for job in [job for job in self._blocked if job.entry.line]:
+            self.unblock(job)
 
     def hold(self, holder: object, seconds: float = math.inf) -> None:
         """Start only `Priority.PROMPT` turns, until `let_go` or for so many seconds."""
-        self._holds[holder] = trio.current_time() + seconds
-        self._changed.unpark_all()
+        self._holds[holder] = self.clock.now() + seconds
+        self._changed.unpark()
 
     def let_go(self, holder: object) -> None:
-        self._holds.pop(holder, None)
-        self._changed.unpark_all()
+        if self._holds.pop(holder, None):
+            self._changed.unpark()
+
+    @property
+    def is_anything_held(self) -> bool:
+        return bool(self._holds) and any(self._due)
+
+    # Stopping
 
     def hurry(self) -> None:
         """No more messages are coming, so no batch waits for any."""
-        self._hurried = True
-        for line in self._gathering.reached(math.inf):
+        self._is_hurried = True
+        for line in self._put_off.reached(math.inf):
+            if line.jobs and line.jobs[0].place.awaitable:  # as one that awaits a retry is not
+                line.jobs[0].not_before = 0
             self._review(line)
 
     async def wait_until_idle(self) -> None:
-        """After `hurry`: until no turn is under way and none is to come soon.
+        """Until no turn is under way and none is to come soon.
 
         It waits for no retry, and for nothing that is held back with no end in sight.
         """
         while self._under_way or self._next_due() or self._is_held_briefly():
             await self._settled.park()
 
-    # For conversations
-
-    def awaitable(self, kind: str, chat_id: str) -> list[Job]:
-        """The queued clicks, or a chat's queued messages, oldest first."""
-        shelf = self._awaitable.get(None if kind == CARD_ACTION else chat_id, ())
-        return sorted(shelf, key=_by_arrival)
-
-    def reserve(self, job: Job) -> bool:
-        """Keep a queued event in its place, and from starting. False if it cannot be had."""
-        if job in self._reserved or job not in self._awaitable.get(_shelf(job), ()):
-            return False
-        self._reserved.add(job)
-        return True
-
-    def release(self, job: Job, remove: bool = False) -> None:
-        """End a reservation. With `remove`, the event leaves its line."""
-        self._reserved.remove(job)
-        line = self._lines[_line_name(job)]
-        if remove:
-            self._remove(line, job)
-        if self._blocked.pop(line.name, None) is not None or not line.busy:
-            self._review(line)
-
     # Inside
 
+    def _line_of(self, job: Job) -> _Line:
+        return self._lines[job.place.line or job]
+
     def _review(self, line: _Line) -> None:
-        """Decide what comes next for a line that has no turn under way."""
-        line.busy = bool(line.jobs) and line.jobs[0] not in self._reserved
-        if line.busy:
-            place = line.jobs[0].place
-            due = self._due[Priority.PROMPT if place is None else place.priority]
-            due.append(line)
-            if len(due) == 1:  # whoever waits has been told of the others
-                self._changed.unpark_all()
-        elif not line.jobs:
+        """List a line as due, or not, by what is at its head."""
+        due = None if line.has_turn or not line.jobs else self._due_list(line, line.jobs[0])
+        if due is not line.due:
+            if line.due is not None:
+                del line.due[line]
+            if due is not None:
+                due[line] = None
+                self._changed.unpark()
+            line.due = due
+        if not (line.jobs or line.has_turn) and self._lines.get(line.name) is line:
             del self._lines[line.name]
 
-    def _is_held_briefly(self) -> bool:
-        return self.turns_due > 0 and max(self._holds.values(), default=0) < math.inf
+    def _due_list(self, line: _Line, head: Job) -> OrderedDict[_Line, None] | None:
+        place = head.place
+        if head.is_reserved or head.is_blocked or (head.is_for_later and place.is_routed):
+            return None
+        if head.not_before and head.not_before > self.clock.now():
+            self._put_off.add(line, head.not_before)
+            self._changed.unpark()
+            return None
+        return self._due[place.priority]
 
-    def _next_alarm(self) -> float:
-        times = [agenda[0][0] for agenda in (self._retrying, self._gathering) if agenda]
-        return min([*times, *self._holds.values()])
-
-    def _next_due(self) -> deque[_Line]:
+    def _next_due(self) -> OrderedDict[_Line, None] | None:
         """The most urgent lines that may start."""
-        if self._retrying or self._gathering or self._holds:
-            now = trio.current_time()
+        if self._put_off.heap or self._holds:
+            now = self.clock.now()
             self._holds = {holder: end for holder, end in self._holds.items() if end > now}
-            for line in (*self._retrying.reached(now), *self._gathering.reached(now)):
+            for line in self._put_off.reached(now):
                 self._review(line)
-        prompt, urgent, normal = self._due
-        return prompt if prompt or self._holds else urgent or normal
+        if self._under_way < self._concurrency:
+            for due in self._due:
+                if due or self._holds:
+                    return due
+        return None
 
-    def _take_head(self, line: _Line) -> list[Job]:
-        """The events of a due line's next turn. If there are none yet, the line is put off."""
-        if not line.jobs or line.jobs[0] in self._reserved:
-            self._review(line)
-            return []
-        head = line.jobs[0]
-        jobs, place = [head], head.place
-        if place and place.spans_chats and head.number > self._oldest_unsorted():
-            self._behind_unsorted.add(line, head.number)  # which may belong in front of it
-            return []
-        if place and place.batched_by:
-            behind = itertools.islice(line.jobs, 1, None)
-            jobs, closes = gather(place.batched_by, head, behind, self._reserved)
-            if closes > trio.current_time() and not self._hurried:
-                self._gathering.add(line, closes)
-                self._changed.unpark_all()
-                return []
-        for job in jobs:
-            self._remove(line, job)
-        return jobs
+    def _start_turn(self) -> Turn | None:
+        """A run that has rested gets its turn back here, as it has a task already."""
+        while due := self._next_due():
+            (line := due.popitem(last=False)[0]).due = None
+            if (later := self._batch_behind(line, head := line.jobs[0])) is None:
+                continue
+            for job in (head, *later):
+                self._dequeue(line, job)
+            turn = head.returning or Turn(self, head, later)
+            turn.line, line.has_turn = line, True
+            self._under_way += 1
+            if head.returning is None:
+                return turn
+            turn._came_back.set()
+        return None
 
-    def _remove(self, line: _Line, job: Job) -> None:
+    def _batch_behind(self, line: _Line, head: Job) -> list[Job] | None:
+        """What joins the head of a due line in its turn. None if the line is put off instead."""
+        place = head.place
+        if place.spans_chats and self._unrouted and self._unrouted[0] < head.number:
+            self._behind_unrouted.add(line, head.number)  # which may belong in front of it
+            return None
+        if place.batched_by is None:
+            return []
+        later, closes = gather(place.batched_by, head, itertools.islice(line.jobs, 1, None))
+        if closes <= trio.current_time() or self._is_hurried:
+            return later
+        head.not_before = self.clock.now() + max(closes - trio.current_time(), 0.001)
+        self._review(line)
+        return None
+
+    def _dequeue(self, line: _Line, job: Job) -> None:
         line.jobs.remove(job)
-        if job.place and job.place.awaitable:
-            shelf = self._awaitable[name := _shelf(job)]
-            del shelf[job]
-            if not shelf:
-                del self._awaitable[name]
+        job.is_queued = job.is_reserved = job.is_blocked = False
+        self._blocked.discard(job)
+        if job.place.awaitable:
+            self.candidates.remove(job)
 
-    def _oldest_unsorted(self) -> float:
-        return next(iter(self._unsorted)).number if self._unsorted else math.inf
+    def _release(self, line: _Line, job: Job) -> None:
+        line.has_turn = False
+        self._note_routed(line, job)
+        self._count_slots(-1)
+        self._review(line)
 
-    def _leave(self, turn: Turn) -> None:
-        self._under_way -= 1
-        if self._unsorted and turn.jobs[0] in self._unsorted:
-            del self._unsorted[turn.jobs[0]]
-            for line in self._behind_unsorted.reached(self._oldest_unsorted()):
+    def _count_slots(self, change: int) -> None:
+        self._under_way += change
+        if self._under_way == self._concurrency - 1 or self._is_hurried:
+            self._changed.unpark()
+
+    def _note_routed(self, line: _Line, job: Job) -> None:
+        if line.routes:
+            del self._unrouted[bisect.bisect_left(self._unrouted, job.number)]
+            for line in self._behind_unrouted.reached(next(iter(self._unrouted), math.inf)):
                 self._review(line)
-        if self._hurried:
-            self._settled.unpark_all()
 
-
-def _line_name(job: Job) -> object:
-    if job.place is None:
-        return ("sorting", job.envelope.scoped(job.envelope.chat_id))
-    return job.place.line or job
-
-
-def _shelf(job: Job) -> str | None:
-    """A wait can be for a card in any chat, so all clicks share one."""
-    return None if job.envelope.type == CARD_ACTION else job.envelope.chat_id
+    def _is_held_briefly(self) -> bool:
+        return any(self._due) and max(self._holds.values(), default=0) < math.inf

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import logging
 import math
+from collections.abc import Callable
 from typing import NoReturn
 
 import trio
@@ -27,6 +27,8 @@ class Outage:
         self._began = trio.Event()
         self._probing = trio.Lock()
         self._last_reached = -math.inf
+        self._starting = trio.CancelScope()
+        lines.hold(self._starting)
 
     async def explains(self, error: BaseException) -> bool:
         """Whether the API as a whole is to blame. If so, stored events wait from now on."""
@@ -42,14 +44,29 @@ class Outage:
                     self._began.set()
         return self._began.is_set()
 
+    def note_link(self) -> None:
+        """A link is up, so the app's credentials are good."""
+        self._starting.cancel()
+        self._lines.let_go(self._starting)
+
     async def watch(self) -> NoReturn:
+        """Stored events first wait for a link, or else for the API to answer."""
+        with self._starting:
+            await self._until_reached(lambda: self._lines.is_anything_held)
+        self._lines.let_go(self._starting)
         while True:
             await self._began.wait()
             log.warning("cannot log in or reach the API, so stored events wait until it is back")
-            for tries in itertools.count():
-                await trio.sleep(min(FIRST_PAUSE * 2 ** min(tries, 10), LONGEST_PAUSE))
-                if await self._transport.is_reachable():
-                    break
+            await self._until_reached(lambda: True)
             log.warning("the API is back")
             self._began = trio.Event()
             self._lines.let_go(self)
+
+    async def _until_reached(self, is_worth_asking: Callable[[], bool]) -> None:
+        pause = FIRST_PAUSE
+        while True:
+            await trio.sleep(pause)
+            if is_worth_asking():
+                if await self._transport.is_reachable():
+                    return
+                pause = min(2 * pause, LONGEST_PAUSE)

@@ -1,234 +1,178 @@
-"""One event's story, and the tasks around it."""
+"""One run of a handler: all that it knows of the engine."""
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Iterable
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import trio
 
-from .._api.transport import Transport
-from .._base.settings import Settings
-from .._base.stats import Counters
-from .._base.status import Board
-from .._base.tasks import open_nursery
-from .._bot.api import Api
-from .._bot.events.context import Context
-from .._bot.routing.handling import Handlers
-from .._inbox.durable import DurableInbox
-from .._inbox.memory import MemoryInbox
-from .._wire.envelope import CARD_ACTION
-from .acks import Ledger
-from .attempts import Attempts
-from .backlog import Backlog
-from .clicks import Clicks
-from .conversations import Conversations
-from .endings import Endings
-from .intake import Intake
-from .job import Job, Verdict
-from .lines import Lines, Turn
-from .outage import Outage
-from .relay import Relay
-from .slots import Run, Slots
-from .storing import Storing
-from .waits import Waits
+from .._bot.events import card_notes, context
+from .._bot.events.context import Answered, Question
+from .._bot.events.wanted import Wanted
+from .._journal.effects import Here
+from .._journal.replay import INSIDE, Replay
+from .._wire.envelope import CARD_ACTION, Envelope
+from .containing import CutOff
+from .dialogue import Dialogue
+from .job import Job
+from .lines import Turn
 
-log = logging.getLogger("lark_trio.handlers")
+if TYPE_CHECKING:
+    from .runs import Runs
 
-MAX_SUCCESSORS = 32
+#: A run that has just worked keeps its line this long, while another of its tasks still waits.
+LINGER = 1.0
 
 
-class Engine:
-    """For one `serve`. All its tasks live in `nursery`, and end when that is cancelled."""
+class Run(context.Run):
+    """It works, with its line and a slot, or rests without them. Only work counts as its time."""
 
-    def __init__(
-        self,
-        nursery: trio.Nursery,
-        settings: Settings,
-        *,
-        handlers: Handlers,
-        api: Api,
-        transport: Transport,
-        memory: MemoryInbox,
-        durable: DurableInbox | None,
-        board: Board,
-        counters: Counters,
-    ) -> None:
-        limits, timing = settings.limits, settings.timing
-        self._nursery = nursery
-        #: The `run_event` tasks that have no turn yet.
-        self._successors = 1
-        self._counters = counters
-        self._ledger = ledger = Ledger(timing.ack_deadline, counters)
-        self._backlog = backlog = Backlog(limits, counters)
-        self._lines = lines = Lines()
-        self._waits = waits = Waits(lines, durable)
-        self._slots = slots = Slots(limits.concurrency, lines, durable)
-        self._outage = Outage(transport, lines)
-        self._attempts = Attempts(
-            handlers, transport.host, timing.handler_timeout, self._outage, counters
-        )
-        self._endings = endings = Endings(settings, memory, durable, backlog, handlers, counters)
-        self._storing, self._relay = None, None
-        if durable:
-            by_tenant = settings.store_app
-            self._storing = Storing(
-                durable, by_tenant, handlers, ledger, backlog, lines, waits, slots, counters
-            )
-        if durable and durable.peers:
-            self._relay = Relay(nursery, durable, durable.peers, timing.ack_deadline)
-        self._clicks = Clicks(waits, slots, endings, self._relay)
-        self._intake = Intake(
-            settings,
-            handlers,
-            memory,
-            self._storing,
-            ledger,
-            backlog,
-            self._clicks,
-            waits,
-            slots,
-            endings,
-            board,
-            counters,
-        )
-        session = Conversations(nursery, backlog, lines, waits, slots, self._attempts, endings)
-        self._context = Context(transport.host, api, transport, session)
-        #: The `Sink` for sources.
-        self.receive = self._intake.receive
+    turn: Turn
+    #: Cancelled at `Timing.handler_timeout`, or when its event is lost.
+    scope: trio.CancelScope
 
-    async def run_event(self) -> None:
-        """One event, from its turn to its end.
+    def __init__(self, runs: Runs, job: Job) -> None:
+        self.runs, self.job, self._shared = runs, job, runs.shared
+        shared, entry = runs.shared, job.entry
+        self.envelope, self.values = job.envelope, shared.context.transport.values
+        self.attempt, self.is_repeat = entry.failures + 1, entry.must_ask or job.has_run
+        self.replay = Replay(entry.journal, self, shared.settings.limits.journal_bytes)
+        self.handling = shared.handlers.handling(job.envelope, shared.context, self, job.handler)
+        self.has_begun = self.is_resting = False
+        self.began_at = shared.inbox.clock.now() if entry.journal.records else -math.inf
+        #: By the name of its record: each of its waits that the store knows of.
+        self.open_waits: dict[str, str] = {}
+        self._time_left = 0.0
+        self._returning: trio.CancelScope | None = None
+        self._changed: trio.lowlevel.ParkingLot | None = None
 
-        Such a task waits for the next turn, and starts its own successor once it has one. So each
-        running event has a task, a queued one has none, and events start in order.
+    # For its effects
 
-        It survives whatever a filter, middleware, handler or hook does, and a store that fails.
-        """
-        run = Run()
-        await self._lines.wait_for_turn()
-        await self._slots.take(run)
-        turn = self._lines.start_turn()  # only now, so that the most urgent gets the slot
-        self._start_successors()
+    @property
+    def key(self) -> str:
+        return self.job.entry.key
 
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether it is being cancelled, to go on elsewhere or after a restart."""
+        return self.job.is_lost or self.runs.are_over
+
+    def check(self) -> None:
+        """At a stop, a run that was at work may still clean up. One that waited must not."""
+        if self.job.is_lost or (self.runs.are_over and self.is_resting):
+            raise CutOff("this run has been cancelled, and will go on elsewhere or after a restart")
+
+    def save_later(self) -> None:
+        if not self.job.entry.has_ended:
+            self._shared.inbox.save_later(self.job.entry)
+
+    def save(self) -> None:
+        if not self.job.entry.has_ended:
+            self._shared.inbox.save(self.job.entry)
+
+    async def saved(self) -> None:
+        if not self.job.entry.has_ended:
+            await self._shared.inbox.saved(self.job.entry)
+        self.check()
+
+    async def answer(self, event: Envelope, result: bytes) -> bool:
+        jobs = [job for job in (self.job, *self.job.taken) if job.entry.key == event.key]
+        await trio.lowlevel.checkpoint()
+        return bool(jobs) and await jobs[0].acks.send(result)
+
+    async def answer_clicks_on(self, message_id: str) -> None:
+        for job in (self.job, *self.job.taken):
+            if job.envelope.card_id == message_id:
+                await job.acks.send()
+
+    def let_in(self, kind: str) -> Mapping[str, int]:
+        route = self.handling.route
+        return self._shared.handlers.plan(kind).let_in(route) if route and route.gates else {}
+
+    async def note_card(self, ids: Sequence[str]) -> None:
+        if let_in := self.let_in(CARD_ACTION):
+            values = self._shared.context.transport.values
+            await card_notes.add(values, ids, user=self.envelope.actor, let_in=let_in)
+
+    def note_call(self, what: str, outcome: str) -> None:
+        self._shared.story.tell(self.key, self.job.entry.type, "call", f"{what}: {outcome}")
+
+    # For its waits
+
+    async def wait(self, at: Here, question: Question) -> Answered:
+        return await Dialogue(self, at).wait(question)
+
+    async def until_pressed(self, at: Here, wanted: Wanted) -> None:
+        await Dialogue(self, at).until_pressed(wanted)
+
+    async def rest(self) -> None:
         try:
-            if turn is None:
-                return
-            job = turn.jobs[0]
-            is_click = job.envelope.type == CARD_ACTION
-            if job.instead and job.place:  # it came only for a wait, and none has taken it
-                self._slots.end(run)
-                await job.instead(job)
-                return self._lines.end_turn(turn)
-            if is_click and await self._clicks.hand_over(job):
-                return self._lines.end_turn(turn)
-            self._slots.begin(run, turn.jobs)
-            if job.durable and not await self._may_begin(run, turn):
-                return
-            if job.place is None:
-                return await self._sort(turn)
-            outcome = await self._attempts.run(run, self._context)
+            await self.idle(None)
         finally:
-            self._slots.end(run)
+            await self.resume()
 
-        if outcome.error is not None:
-            self._put_back(run.taken)
-            retry_after = self._endings.record_failure(turn.jobs, outcome, run.taken)
-            if retry_after is not None:
-                return self._lines.repeat_turn(turn, retry_after)
-        elif outcome.verdict is Verdict.HANDLED or not (is_click and await self._clicks.keep(job)):
-            self._endings.record_success(turn.jobs, outcome, run.taken)
-        self._lines.end_turn(turn)
+    async def idle(self, at: Here | None) -> None:
+        """Rest until this is cancelled, except while calls beside the one `at` are under way."""
+        while True:
+            if at is None or all(at.prefix.startswith(call) for call in self.replay.busy):
+                self._begin_rest()
+                await self.until_changed()
+            await trio.sleep(LINGER)
 
-    def _start_successors(self) -> None:
-        """One, or one for each turn that can start, which the burst benchmark needs."""
-        self._successors -= 1
-        if not self._successors:
-            ready = self._lines.turns_next
-            self._successors = (ready and min(ready, self._slots.free, MAX_SUCCESSORS)) or 1
-            for _ in range(self._successors):
-                self._nursery.start_soon(self.run_event, name="run_event")
+    async def resume(self) -> None:
+        """The handler goes on even if only its wait was cancelled, and needs its line for that."""
+        with trio.CancelScope(shield=True) as scope:
+            while self._returning is not None:  # another of its tasks is at it
+                await self.until_changed()
+            if not self.is_resting or self.is_cut_off or self.replay.has_ended:
+                return
+            self._returning = scope
+            try:
+                await self.runs.come_back(self)
+                self.is_resting = False
+                self.scope.deadline = trio.current_time() + self._time_left
+            finally:
+                self._returning = None
+                self._note_change()
 
-    async def _may_begin(self, run: Run, turn: Turn) -> bool:
-        """Have the inbox note the run. If another replica has its events or its line, leave it."""
-        if turn.jobs[0].place is None and not turn.jobs[0].recovered:
-            return True  # noting a sort only after a restart is enough to catch a deadly filter
-        news = await self._slots.watch(run)
-        if lost := [job for job in turn.jobs if job.entry.key in news.lost]:
-            log.info("event %r has gone to another replica", lost[0].envelope.id)
-            self._endings.forget(lost)
-            self._put_back([job for job in turn.jobs if job not in lost])
-            self._lines.end_turn(turn)
-        elif turn.jobs[0].entry.key in news.blocked or (turn.jobs[0].place and turn.is_overtaken):
-            self._lines.block_turn(turn)
-        else:
-            return True
-        return False
+    # For the engine
 
-    async def _sort(self, turn: Turn) -> None:
-        """The turn of a message whose line depends on its filters: it moves to that line."""
-        (job,) = turn.jobs
-        self._waits.line_up(job, await self._attempts.sort(job, self._context))
-        self._backlog.compact(job)
-        self._lines.end_turn(turn)
+    def cut_off(self) -> None:
+        self.scope.cancel()
+        if self._returning is not None:
+            self._returning.cancel()
 
-    def _put_back(self, jobs: Iterable[Job]) -> None:
-        """Return stored messages to their lines, for a replay or else for their handlers."""
-        for job in jobs:
-            if job.durable:
-                job.envelope.shrink()  # the next run must not see what this one did to it
-                self._waits.line_up(job, job.place)
+    def end(self) -> None:
+        self.replay.end()
+        self.cut_off()
+        self._note_change()
 
-    async def start(self) -> None:
-        """Stored events are put in line now, and wait there for `logged_in`."""
-        self._lines.hold(self)
-        if self._storing is not None:
-            await self._storing.exchange([])
-            self._nursery.start_soon(self._storing.keep_exchanging)
-            self._nursery.start_soon(self._outage.watch)
-        if self._relay is not None:
-            self._nursery.start_soon(self._relay.listen, self._intake.receive_visitor)
-        self._nursery.start_soon(self._ledger.meet_deadlines)
-        self._nursery.start_soon(self.run_event)
+    def may_wait_for(self, click: Envelope) -> bool:
+        """Whether it is at work, and has sent that card or may be about to learn that it has."""
+        if self.is_resting or self.replay.has_ended:
+            return False
+        sends = any(call.split(INSIDE)[-2].startswith("send ") for call in self.replay.busy)
+        return sends or any(
+            said.is_card and click.card_id in said.ids for _, said in self.replay.said
+        )
 
-    def logged_in(self) -> None:
-        self._lines.let_go(self)
+    async def until_changed(self) -> None:
+        """Until it rests, goes on or ends."""
+        self._changed = self._changed if self._changed is not None else trio.lowlevel.ParkingLot()
+        await self._changed.park()
 
-    async def drain(self, grace: float) -> None:
-        """Refuse all but what conversations wait for, and give accepted events `grace` seconds."""
-        self._intake.is_open = False
-        if self._storing is not None:
-            self._storing.is_stopping = True
-        self._lines.hurry()
-        async with open_nursery() as draining:
-            draining.cancel_scope.relative_deadline = grace
-            draining.start_soon(self._intake.let_answers_in)
-            await self._lines.wait_until_idle()
-            while self._storing and self._storing.unstored:
-                await self._storing.wait_until_stored()
-                await self._lines.wait_until_idle()
-            if self._relay is not None:
-                await self._relay.wait_until_answered()
-            draining.cancel_scope.cancel()
+    def _begin_rest(self) -> None:
+        if not (self.is_resting or self.replay.has_ended or self.is_cut_off):
+            self.is_resting = True
+            self._time_left, self.scope.deadline = (
+                self.scope.deadline - trio.current_time(),
+                math.inf,
+            )
+            self._note_change()
+            self.runs.step_aside(self)
 
-    def abandon(self) -> None:
-        """Cancel all runs, answer 500 to whatever is still owed an answer, and say what is left."""
-        self._intake.is_open = False
-        self._nursery.cancel_scope.cancel()
-        self._slots.expire_all()
-        unstored = set(self._storing.unstored if self._storing else ())
-        unacked, lost, kept = list[str](), list[str](), list[str]()
-        for job in self._backlog.jobs.values():
-            self._counters.count(job.envelope.type, "cancelled")
-            if job.acks.refuse() or job in unstored:
-                unacked.append(job.envelope.id)
-            elif not job.envelope.is_callback:
-                (kept if job.durable else lost).append(job.envelope.id)
-        self._ledger.refuse_all()
-        for ids, fate in (
-            (unacked, "answered 500, for the platform to send again"),
-            (kept, "kept in the inbox"),
-            (lost, "already acked, and so LOST"),
-        ):
-            for start in range(0, len(ids), 100):
-                log.warning("cancelled events, %s: %r", fate, ids[start : start + 100])
+    def _note_change(self) -> None:
+        if self._changed is not None:
+            self._changed.unpark_all()

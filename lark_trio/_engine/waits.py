@@ -1,113 +1,88 @@
-"""Which queued events the open waits have their eye on."""
+"""Which queued events the open waits have their hand on."""
 
 from __future__ import annotations
 
-import hashlib
+import bisect
+import heapq
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from operator import attrgetter
 
 import trio
 
-from .._bot.events.context import Wanted
-from .._bot.routing.handling import Place
-from .._inbox.durable import DurableInbox
-from .._inbox.peers import wait_pin
-from .._wire.envelope import CARD_ACTION, MESSAGE, Envelope, scoped
+from .._bot.events.wanted import Wanted
+from .._bot.routing.places import Place
+from .._wire.envelope import Envelope
 from .job import Job
 from .lines import Lines
 
-MAX_KEPT_CLICKS = 1000
-#: A question is asked after this long, even if other replicas have not been told of its wait.
-ANNOUNCE_WAIT = 1.0
-
-_PIN_KINDS = {MESSAGE: "message", CARD_ACTION: "click"}
-
-
-def shared_line(place: Place) -> str:
-    """The store's name for a line that replicas must take turns at. It holds no user's text."""
-    if not place.spans_chats:
-        return ""
-    return hashlib.blake2s(place.line.encode(errors="surrogatepass"), digest_size=16).hexdigest()
-
-
-def pins_for(event: Envelope) -> list[str]:
-    """The pins of the waits that it may fit."""
-    kind = _PIN_KINDS[event.type]
-    return [wait_pin(kind, event.scoped(place), actor) for place, actor in _addresses(event)]
-
-
-def _addresses(event: Envelope) -> Iterator[tuple[str, str]]:
-    """The most particular first: for this card before this chat, this user before anyone."""
-    for place in (event.card_id, event.chat_id) if event.card_id else (event.chat_id,):
-        for actor in (event.actor, ""):
-            yield place, actor
+_by_age = attrgetter("opened")
 
 
 class Wait:
-    """One call of `wait_for_message`, `wait_for_click` or `ask`."""
+    """An event that it may want stays in its line, reserved, until it has decided."""
 
-    def __init__(self, wanted: Wanted, lines: Lines) -> None:
+    def __init__(self, wanted: Wanted, asker: Job, opened: float, lines: Lines) -> None:
         self.wanted = wanted
-        self._lines = lines
-        #: The user may have been quicker than the handler.
-        self._queued = deque(lines.awaitable(wanted.type, wanted.chat_id))
-        #: Reserved for it since it opened.
+        self.opened = opened
+        #: Reserved for it, oldest first, and what an offer cancels.
         self.offers: deque[Job] = deque()
-        self._seen: set[Job] = set()
-        self._offered = trio.lowlevel.ParkingLot()
+        self.idling = trio.CancelScope()
+        self._lines = lines
+        #: Nothing that was stored before its asker answers it.
+        self._after = self._cursor = asker.number
+        self._seen: set[str] = set()
 
     def offer(self, job: Job) -> bool:
         if not self._reserve(job):
             return False
         self.offers.append(job)
-        self._offered.unpark()
+        self.idling.cancel()
         return True
 
-    def next_candidate(self, arrived_by: float) -> Job | None:
-        """The oldest event that fits and that it has not seen. The caller must release it."""
-        while self._queued:
-            if self._reserve(job := self._queued.popleft()):
+    def next_candidate(self, came_by: float) -> Job | None:
+        """The oldest event that fits and that it has not seen. The caller must release it.
+
+        The user may have been quicker than the handler, so it looks at what is queued too.
+        """
+        limit = self.offers[0].number if self.offers else None
+        while job := self._lines.candidates.first_after(self._cursor, self.wanted.addresses):
+            if (limit is not None and job.number >= limit) or job.came > came_by:
+                break
+            self._cursor = job.number
+            if self._reserve(job):
                 return job
-        in_time = self.offers and self.offers[0].arrived <= arrived_by
-        return self.offers.popleft() if in_time else None
+        while self.offers and self.offers[0].came <= came_by:
+            if not (job := self.offers.popleft()).is_lost:
+                return job
+        return None
 
-    async def until_offered(self) -> None:
-        while not self.offers:
-            await self._offered.park()
-
-    def would_try(self, job: Job) -> bool:
-        return job not in self._seen and self.wanted.fits(job.envelope)
+    def fits(self, job: Job) -> bool:
+        return job.number > self._after and self.wanted.fits(job.envelope, job.came)
 
     def _reserve(self, job: Job) -> bool:
-        if not self.would_try(job) or not self._lines.reserve(job):
+        if job.entry.key in self._seen or not self.fits(job) or not self._lines.reserve(job):
             return False
-        self._seen.add(job)
+        self._seen.add(job.entry.key)
         return True
 
 
 class Waits:
-    """An event that a wait may want stays in its line, reserved, until that wait has decided."""
+    """Of several that an event fits, the newest is asked first."""
 
-    def __init__(self, lines: Lines, durable: DurableInbox | None) -> None:
+    def __init__(self, lines: Lines) -> None:
         self._lines = lines
-        #: The inbox, if other replicas may share it.
-        self._shared = durable if durable and durable.peers else None
-        #: By the card or the chat, and the user, that they wait for. Oldest first.
-        self._open: dict[tuple[str, str], dict[Wait, None]] = {}
-        self._kept: dict[Job, trio.CancelScope] = {}
-        self._opened = trio.lowlevel.ParkingLot()
+        #: By address, oldest first.
+        self._at: dict[str, list[Wait]] = {}
 
     @property
     def any_open(self) -> bool:
-        return bool(self._open)
+        return bool(self._at)
 
-    def line_up(self, job: Job, place: Place | None) -> None:
+    def line_up(self, job: Job, place: Place) -> None:
         """Put an event in its line, and offer it to any wait that it fits."""
-        if self._shared and job.durable and place:
-            self._shared.move(job.entry, shared_line(place))
         self._lines.add(job, place)
-        if self._open:
+        if self._at:
             self._offer(job)
 
     def release(self, job: Job) -> None:
@@ -115,70 +90,57 @@ class Waits:
         self._lines.release(job)
         self._offer(job)
 
-    def take(self, job: Job) -> None:
-        """A reserved event leaves its line, which moves on."""
-        self._lines.release(job, remove=True)
-        if self._shared and job.durable:
-            self._shared.move(job.entry, "")
+    def open(self, wanted: Wanted, asker: Job, opened: float) -> Wait:
+        """`close` must follow."""
+        self._list(wait := Wait(wanted, asker, opened, self._lines))
+        return wait
 
-    async def announce(self) -> None:
-        """Until other replicas know of the waits that are open."""
-        if self._shared and not self._shared.is_down:
-            with trio.move_on_after(ANNOUNCE_WAIT):
-                await self._shared.wait_for_exchange()
-
-    def expects(self, event: Envelope) -> bool:
-        return any(wait.wanted.fits(event) for wait in self._near(event))
-
-    async def until_one_opens(self) -> None:
-        await self._opened.park()
-
-    @contextmanager
-    def open(self, wanted: Wanted) -> Iterator[Wait]:
-        wait, address = Wait(wanted, self._lines), (wanted.card_id or wanted.chat_id, wanted.actor)
-        self._open.setdefault(address, {})[wait] = None
-        for click in [click for click in self._kept if wanted.fits(click.envelope)]:
-            self._kept.pop(click).cancel()
-            self.line_up(click, click.place)
-        self._opened.unpark_all()
-        kind = _PIN_KINDS.get(wanted.type, "")
-        pin = wait_pin(kind, scoped(wanted.tenant, address[0]), wanted.actor)
-        if self._shared:
-            self._shared.pin(pin)
-        try:
-            yield wait
-        finally:
-            if self._shared:
-                self._shared.unpin(pin)
-            del self._open[address][wait]
-            if not self._open[address]:
-                del self._open[address]
-            for job in wait.offers:
+    def narrow(self, wait: Wait, wanted: Wanted) -> None:
+        """Now that its card has an id."""
+        self._unlist(wait)
+        wait.wanted, offers, wait.offers = wanted, wait.offers, deque()
+        self._list(wait)
+        for job in offers:
+            if wait.fits(job) and not set(job.addresses).isdisjoint(wanted.addresses):
+                wait.offers.append(job)
+            else:
                 self.release(job)
 
-    async def keep(self, click: Job, until: Callable[[], Awaitable[None]]) -> bool:
-        """Keep a click that no handler wants, for a wait that may be yet to open.
+    def close(self, wait: Wait) -> None:
+        self._unlist(wait)
+        while wait.offers:
+            self.release(wait.offers.popleft())
 
-        True if one has, and the click is in line for it.
-        """
-        if any(wait.would_try(click) for wait in self._near(click.envelope)):
-            self.line_up(click, click.place)
-            return True
-        if len(self._kept) >= MAX_KEPT_CLICKS:
-            return False
-        with trio.CancelScope() as claimed:
-            self._kept[click] = claimed
-            try:
-                await until()
-            finally:
-                self._kept.pop(click, None)
-        return claimed.cancel_called
+    def close_expected(self, job: Job) -> None:
+        """No run of it will come to them."""
+        expected, job.expected = job.expected or {}, None
+        for wait in expected.values():
+            self.close(wait)
+
+    def expects(self, addresses: tuple[str, ...]) -> bool:
+        return any(address in self._at for address in addresses)
+
+    def is_for_another(self, click: Envelope) -> bool:
+        """Whether its card awaits somebody else's click."""
+        waits = self._at.get(click.scoped(click.card_id), ())
+        return any(not wait.wanted.is_for(click) for wait in waits)
 
     def _offer(self, job: Job) -> None:
-        for wait in self._near(job.envelope):
+        for wait in self._near(job):
             if wait.offer(job):
                 return
 
-    def _near(self, event: Envelope) -> Iterator[Wait]:
-        for address in _addresses(event):
-            yield from self._open.get(address, ())
+    def _near(self, job: Job) -> Iterator[Wait]:
+        lists = [reversed(self._at[address]) for address in job.addresses if address in self._at]
+        return iter(heapq.merge(*lists, key=_by_age, reverse=True))
+
+    def _list(self, wait: Wait) -> None:
+        for address in wait.wanted.addresses:
+            bisect.insort(self._at.setdefault(address, []), wait, key=_by_age)
+
+    def _unlist(self, wait: Wait) -> None:
+        for address in wait.wanted.addresses:
+            waits = self._at[address]
+            del waits[waits.index(wait, bisect.bisect_left(waits, wait.opened, key=_by_age))]
+            if not waits:
+                del self._at[address]

@@ -16,10 +16,11 @@ import trio
 from .._base.errors import InboxError
 from .._base.source import Sink
 from .._base.tasks import open_nursery
-from .._base.values import Change, Values
+from .._base.values import Change
 from .._bot.routing.cron import Cron
-from .._bot.routing.handling import Handlers
-from .._wire.envelope import parse
+from .._bot.routing.handlers import Handlers
+from .._store.values import StoredValues
+from .._wire.envelope import TICK, Envelope, parse
 from .._wire.timers import Setter, timer_payload
 
 log = logging.getLogger("lark_trio.handlers")
@@ -27,8 +28,10 @@ log = logging.getLogger("lark_trio.handlers")
 PAGE = 200
 #: After a refusal or a failure.
 RETRY_PAUSE = 1.0
-#: A timer that nothing here handles is put off for this long. Another replica may know it.
-UNKNOWN_PAUSE = 10.0
+#: A timer that nothing here handles is left to other clients for a moment, and then put off.
+OTHERS_FIRST, UNKNOWN_PAUSE = 3.0, 10.0
+#: Between looks for what a jump of the clock has made due.
+LOOK_INTERVAL = 60.0
 MAX_REPORTED = 1024
 
 
@@ -49,26 +52,28 @@ class _Delivery:
 
 
 class Timers:
-    def __init__(self, values: Values, handlers: Handlers, sink: Sink, poll: float) -> None:
-        """It looks every `poll` seconds for what other processes have set, or a clock's jump."""
+    def __init__(self, values: StoredValues, handlers: Handlers, sink: Sink) -> None:
         self._values = values
         self._handlers = handlers
         self._sink = sink
-        self._poll = poll
         self._token = trio.lowlevel.current_trio_token()
         self._nap = trio.CancelScope()
-        self._one_pass = trio.Lock()
+        self._ticking, self._sending = trio.Lock(), trio.Lock()
         #: By name: when each schedule is next worth a look.
         self._ticks: dict[str, float] = {}
         self._reported: set[str] = set()
 
-    async def run(self) -> NoReturn:
-        while True:
-            self._nap = trio.CancelScope()
-            await self.catch_up()
-            self._wake_by(self._values.now() + self._poll)
-            with self._nap:
-                await trio.sleep_forever()
+    async def run(self) -> None:
+        """Schedules have a task of their own, so that no flood of timers holds them up."""
+        async with open_nursery() as nursery:
+            nursery.start_soon(self._keep_ticking)
+            while True:
+                self._nap = trio.move_on_at(trio.current_time() + LOOK_INTERVAL)
+                if not await self._send_due():
+                    await trio.sleep(RETRY_PAUSE)
+                    continue
+                with self._nap:
+                    await trio.sleep_forever()
 
     def expect(self, due: float) -> None:
         """A timer has been set. From any thread."""
@@ -77,44 +82,65 @@ class Timers:
 
     async def catch_up(self) -> None:
         """Send all that is due now."""
-        async with self._one_pass:
-            try:
-                for name, cron in self._handlers.schedules().items():
-                    if self._ticks.get(name, 0) <= self._values.now():
-                        self._ticks[name] = await self._tick(name, cron)
-                    self._wake_by(self._ticks[name])
-                while await self._send_page():
-                    pass
-            except InboxError:  # the engine's own calls will log it
-                self._wake_by(self._values.now() + RETRY_PAUSE)
+        await self._tick_all()
+        await self._send_due()
 
     def _wake_by(self, due: float) -> None:
-        deadline = trio.current_time() + max(0.001, due - self._values.now())
-        self._nap.deadline = min(self._nap.deadline, deadline)
+        self._nap.deadline = min(self._nap.deadline, self._values.clock.by_trio(due))
 
-    async def _send_page(self) -> bool:
-        """True if there may be more."""
-        due, next_time = await self._values.due(PAGE)
-        stuck = []
+    async def _send_due(self) -> bool:
+        """False if any is left that is due."""
+        async with self._sending:
+            try:
+                while True:
+                    due, next_time = await self._values.due(PAGE)
+                    self._wake_by(next_time)
+                    if not await self._send_page(due):
+                        return False
+                    if len(due) < PAGE:
+                        return True
+            except InboxError:  # the engine's own calls will log it
+                return False
 
-        async def settle(name: str, payload: bytes, delivery: _Delivery | None) -> None:
+    async def _send_page(self, due: list[tuple[str, bytes]]) -> bool:
+        settled = []
+
+        async def settle(name: str, payload: bytes, delivery: _Delivery) -> None:
+            await delivery.answered.wait()
             with suppress(InboxError):
-                if delivery is None:
-                    later = self._values.now() + UNKNOWN_PAUSE
-                    await self._values.write(Change(name, payload, due=later, only_if=payload))
-                    return
-                await delivery.answered.wait()
                 if delivery.ok:
                     await self._values.swap(name, payload, None)  # unless it has been set anew
-                    return
-            stuck.append(name)
+                    settled.append(name)
+
+        async def put_off(name: str, payload: bytes) -> None:
+            with suppress(InboxError):
+                later = self._values.now() + UNKNOWN_PAUSE
+                await self._values.write(Change(name, payload, due=later, only_if=payload))
+                settled.append(name)
 
         async with open_nursery() as nursery:
             for name, payload in due:
-                delivery = self._send(payload) if self._is_handled(payload) else None
-                nursery.start_soon(settle, name, payload, delivery)
-        self._wake_by(self._values.now() + RETRY_PAUSE if stuck else next_time)
-        return len(due) == PAGE and not stuck
+                event = parse(payload)
+                if event is None or self._handlers.takes(event.type):
+                    nursery.start_soon(settle, name, payload, self._send(payload))
+                elif len(due) == PAGE or self._is_unknown(event):
+                    nursery.start_soon(put_off, name, payload)
+        return len(settled) == len(due)
+
+    async def _keep_ticking(self) -> NoReturn:
+        while True:
+            await self._tick_all()
+            with self._values.clock.move_on_at(min(self._ticks.values(), default=math.inf)):
+                await trio.sleep(LOOK_INTERVAL)
+
+    async def _tick_all(self) -> None:
+        async with self._ticking:
+            for name, cron in self._handlers.schedules().items():
+                if self._ticks.get(name, 0) <= self._values.now():
+                    try:
+                        self._ticks[name] = await self._tick(name, cron)
+                    except InboxError:
+                        self._ticks[name] = self._values.now() + RETRY_PAUSE
 
     async def _tick(self, name: str, cron: Cron) -> float:
         """The store holds when a schedule last ran. Returns when to look again."""
@@ -125,7 +151,7 @@ class Timers:
             return tick
         if tick <= now:
             digest = hashlib.sha256(f"{where}/{tick}".encode()).hexdigest()[:32]
-            delivery = self._send(timer_payload(f"tick_{digest}", name, "", {}, tick, Setter()))
+            delivery = self._send(timer_payload(TICK + digest, name, "", {}, tick, Setter()))
             await delivery.answered.wait()
             if not delivery.ok:
                 return now + RETRY_PAUSE
@@ -136,12 +162,12 @@ class Timers:
         self._sink(payload, delivery := _Delivery())
         return delivery
 
-    def _is_handled(self, payload: bytes) -> bool:
-        event = parse(payload)
-        if event is None or self._handlers.takes(event.type):
-            return True
-        if event.type not in self._reported and len(self._reported) < MAX_REPORTED:
-            self._reported.add(event.type)
-            fix = self._handlers.advice(event.type)
-            log.warning("nothing handles %r, so its timers wait: %s", event.type, fix)
-        return False
+    def _is_unknown(self, timer: Envelope) -> bool:
+        """Whether no other client has taken it either, in the time that that should take."""
+        if self._values.now() - timer.body.get("due", 0) < OTHERS_FIRST:
+            return False
+        if timer.type not in self._reported and len(self._reported) < MAX_REPORTED:
+            self._reported.add(timer.type)
+            fix = self._handlers.advice(timer.type)
+            log.warning("nothing handles %r, so its timers wait: %s", timer.type, fix)
+        return True

@@ -13,8 +13,12 @@ CARD_ACTION = "card.action.trigger"
 #: Types whose answer rides on the ack. The platform never sends one again.
 CALLBACKS = frozenset({CARD_ACTION, "url.preview.get"})
 MAX_NAME = 200
+#: What a stream's stop button carries its token in.
+STOP_FIELD = "stop_stream"
 #: Begins the type of a timer's event, which the client makes itself.
 TIMER = "timer:"
+#: Begins the id of a schedule's.
+TICK = "tick_"
 
 
 class Envelope:
@@ -68,6 +72,11 @@ class Envelope:
         return self.type.startswith(TIMER)
 
     @property
+    def is_tick(self) -> bool:
+        """Whether it is a schedule's, and no timer that somebody has set."""
+        return self.id.startswith(TICK) and self.is_timer
+
+    @property
     def body(self) -> Object:
         if self._body is None:
             self._body = _body_of(load_object(self.raw) or {})
@@ -76,6 +85,16 @@ class Envelope:
     def shrink(self) -> None:
         """Drop the parsed body, which is several times larger than `raw`, and any change to it."""
         self._body = None
+
+    @property
+    def message_id(self) -> str:
+        """Of a message, or of the card that was clicked."""
+        return self.card_id or as_text(as_object(self.body.get("message")).get("message_id"))
+
+    @property
+    def created_at(self) -> datetime | None:
+        whole = load_object(self.raw) or {}
+        return moment(as_object(whole.get("header")).get("create_time") or whole.get("ts"))
 
     @property
     def sent_at(self) -> datetime | None:
@@ -111,7 +130,7 @@ def tenant_in(whole: Object) -> str:
     return as_text(as_object(whole.get("header", whole.get("event"))).get("tenant_key"))
 
 
-def of_fetched(item: Object, seed: str) -> Envelope:
+def of_fetched(item: Object) -> Envelope:
     """A message as the API describes it, in the shape of the event that would have brought it."""
     sender = as_object(item.get("sender"))
     ids = {as_text(sender.get("id_type")) or "open_id": sender.get("id")}
@@ -121,10 +140,7 @@ def of_fetched(item: Object, seed: str) -> Envelope:
     body = {"sender": {**sender, "sender_id": ids}, "message": message}
     header = {"event_type": MESSAGE, "create_time": item.get("create_time")}
     raw = dump({"schema": "2.0", "header": header, "event": body}).encode()
-    envelope = Envelope(MESSAGE, "", raw, body, is_callback=False)
-    # Its id alone would make two users' requests to answer one message look like one request.
-    envelope.key = f"{seed}/{envelope.key}"
-    return envelope
+    return Envelope(MESSAGE, "", raw, body, is_callback=False)
 
 
 def moment(value: object) -> datetime | None:

@@ -131,7 +131,6 @@ class Client(HasParts):
         handlers = SdkHandlers(
             lambda: self._event_handler,
             lambda handler: self._lifecycle.call(handler),
-            callbacks_first=True,
         )
         self._parts = Parts(settings, Host(), handlers, link)
         self._lifecycle: Lifecycle = Lifecycle(

@@ -8,10 +8,12 @@ import sys
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from .._bot.events.context import Context
+from .._bot.events.context import Context, Run
 from .._bot.events.event import Event
-from .._bot.routing.handling import Handlers, Handling, Place, Priority
-from .._bot.routing.routes import Plan
+from .._bot.routing.handlers import Handlers
+from .._bot.routing.handling import Handling
+from .._bot.routing.places import Place, Priority
+from .._bot.routing.routes import Plan, Scope
 from .._wire.envelope import TIMER, Envelope
 from ._exceptions import SDKS
 
@@ -33,13 +35,12 @@ class SdkHandlers(Handlers):
     """No event waits in a line: `on_loop` runs them one at a time, in the order of asking."""
 
     empty_result = b""
+    hears_all = True
 
-    def __init__(
-        self, dispatcher: Callable[[], Any], on_loop: OnLoop, callbacks_first: bool
-    ) -> None:
+    def __init__(self, dispatcher: Callable[[], Any], on_loop: OnLoop) -> None:
+        super().__init__(Scope())
         self._dispatcher = dispatcher
         self._on_loop = on_loop
-        self._callbacks_first = callbacks_first
 
     def takes(self, kind: str) -> bool:
         """Only the dispatcher knows, and it tells by raising."""
@@ -48,17 +49,10 @@ class SdkHandlers(Handlers):
     def advice(self, kind: str) -> str:
         return "register a processor for it on the EventDispatcherHandler"
 
-    def place(self, event: Envelope) -> Place:
-        first = event.is_callback and self._callbacks_first
-        return Place(priority=Priority.PROMPT if first else Priority.NORMAL)
+    def place(self, event: Envelope, handler: str = "") -> Place:
+        return Place(priority=Priority.PROMPT if event.is_callback else Priority.NORMAL)
 
-    def schedules(self) -> dict[str, Any]:
-        return {}
-
-    def spans_chats(self, kind: str) -> bool:
-        return False
-
-    def handling(self, event: Envelope, context: Context) -> Handling:
+    def handling(self, event: Envelope, context: Context, run: Run, handler: str = "") -> Handling:
         return _SdkHandling(Event(event, context), self)
 
     async def dispatch(self, payload: bytes) -> bytes | None:
@@ -82,8 +76,5 @@ class _SdkHandling(Handling):
         super().__init__(event, Plan([]), ())
         self._handlers = handlers
 
-    def again(self) -> Handling:
-        return self
-
-    async def run(self, earlier: Sequence[Event] = ()) -> bytes | None:
+    async def run(self, earlier: Sequence[Handling] = ()) -> bytes | None:
         return await self._handlers.dispatch(self.event.raw)

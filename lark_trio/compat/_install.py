@@ -8,7 +8,7 @@ from typing import Any
 
 from .._base.errors import ConfigError
 from .._base.version import __version__
-from .._inbox.urls import parse_inbox
+from .._store.location import parse_inbox
 from ._arguments import installed
 from ._client import Client
 from ._patching import patch

@@ -77,13 +77,6 @@ class CardKit:
         entity.card.update(card)
         return {}
 
-    def find(self, content: Object) -> Object:
-        """The id of the card that a message holds."""
-        found = (key for key, entity in reversed(self._entities.items()) if entity.card is content)
-        if (card_id := next(found, None)) is None:
-            raise Refusal(200740, "the message holds no card entity")
-        return {"card_id": card_id}
-
     def settings(self, call: Call) -> Object:
         entity, wanted = self._change(call), as_object(call.nested("settings").get("config"))
         config = entity.card.setdefault("config", {})

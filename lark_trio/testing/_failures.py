@@ -7,7 +7,6 @@ from contextlib import contextmanager
 
 from .._base.errors import describe
 from .._base.host import Scope
-from .._bot.events.event import Event
 
 
 class Alarm:
@@ -42,10 +41,10 @@ class Failures:
         self._latest: tuple[str, BaseException] | None = None
         self._alarms: dict[int, Alarm] = {}
 
-    async def note(self, client_id: int, event: Event, error: BaseException) -> None:
-        """An error hook, so it runs on the test's own loop."""
+    def note(self, client_id: int, kind: str, error: BaseException) -> None:
+        """From any thread."""
         self._count += 1
-        self._latest = event.type, error
+        self._latest = kind, error
         if alarm := self._alarms.get(client_id):
             alarm.ring(error)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import functools
 import json
 import random
 import time
@@ -22,6 +23,7 @@ from .._base.tasks import open_nursery
 from .._net.dial import close
 from .._wire import frames
 from .._wire.endpoint import TOO_MANY_CONNECTIONS
+from ._outcomes import Outcomes
 from ._world import KEPT, TIMEOUT, World, keep, on_trio
 
 SERVICE = 33554678
@@ -195,6 +197,16 @@ class Delivery:
         return await self._world.until(lambda: self._ack, timeout, "no ack came")
 
     @on_trio
+    async def handled(self, timeout: float = TIMEOUT) -> str:
+        """Wait until the bot is through with it, retries included, or waits for a user.
+
+        It gives ``"handled"``, ``"unhandled"``, ``"dead"`` or ``"waiting"``. The client must be one
+        that the platform has made or attached.
+        """
+        outcome = functools.partial(self._gateway.outcomes.of, self._app_id, self.payload)
+        return await self._world.until(outcome, timeout, "the event was not handled")
+
+    @on_trio
     async def redeliver(self) -> Delivery:
         """Send the same event again, as the platform does after a failure and sometimes anyway."""
         again = Delivery(self._gateway, self._app_id, self.payload, self._kind)
@@ -226,6 +238,7 @@ class Delivery:
 class Gateway:
     def __init__(self, world: World) -> None:
         self.world = world
+        self.outcomes = Outcomes(world)
         self.client_config: Object = {
             "PingInterval": 120,
             "ReconnectCount": -1,

@@ -96,7 +96,6 @@ class Service:
             "POST /drive/v1/files/*/comments/*/replies": comments.reply,
             "POST /interactive/v1/card/update": im.update_after_click,
             "POST /cardkit/v1/cards": cardkit.create,
-            "POST /cardkit/v1/cards/id_convert": im.card_of,
             "PUT /cardkit/v1/cards/*": cardkit.replace,
             "PUT /cardkit/v1/cards/*/elements/*/content": cardkit.write,
             "PATCH /cardkit/v1/cards/*/settings": cardkit.settings,

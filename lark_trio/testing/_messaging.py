@@ -117,10 +117,6 @@ class Messaging:
         click.message.content = card
         return {}
 
-    def card_of(self, call: Call) -> Object:
-        posted = self._state.messages.get(as_text(call.body.get("message_id")))
-        return self._cardkit.find(posted.content if posted and not posted.recalled else {})
-
     def recall(self, call: Call) -> Object:
         self._find(call, own=230026).recalled = True
         return {}

@@ -11,7 +11,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any, TypeVar
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 import trio
 
@@ -22,14 +22,17 @@ from .._client.asgi import running
 from .._client.client import BaseClient, Client
 from .._client.parts import parts_of
 from .._net.server import Request, serve_connection
+from .._store.location import MEMORY
 from .._wire.endpoint import DISCOVERY_PATH
 from .._wire.envelope import CALLBACKS
 from ._accounts import AccountControls
 from ._chat import Chat
+from ._documents import Documents
 from ._failures import Alarm
 from ._gateway import Delivery, Gateway, Link, refusal_headers
 from ._http import Fault, Service
 from ._logins import TENANT
+from ._outcomes import Watcher
 from ._rooms import Room, State
 from ._routes import Handler
 from ._rules import json_reply
@@ -60,9 +63,11 @@ class Platform(AccountControls, TimeControls, WebhookControls):
         self._ssl_context = ssl_context
         self._world = World()
         self._attached: WeakSet[object] = WeakSet()
+        self._restarts = WeakKeyDictionary[object, tuple[Callable[[], Awaitable[None]], bool]]()
         self._state = State(self._world)
         self._gateway = Gateway(self._world)
         self._service = Service(self._gateway, self._state)
+        self._documents = Documents(self.route)
         self._service.logins.resend = self._resend_ticket
         self._service.logins.secrets[self.app_id] = self.app_secret
         #: What discovery and each pong tell clients. Change it in place.
@@ -81,7 +86,8 @@ class Platform(AccountControls, TimeControls, WebhookControls):
     def client(self, *, app_id: str | None = None, **options: Any) -> Any:
         """A new client that points here: an ``aio.Client`` under asyncio.
 
-        Another `app_id` makes another app. `options` go to the constructor.
+        Another `app_id` makes another app. `options` go to the constructor. Its inbox is in memory,
+        unless they name one.
         """
         kind: type[BaseClient] = Client
         if not trio.lowlevel.in_trio_run():
@@ -91,6 +97,7 @@ class Platform(AccountControls, TimeControls, WebhookControls):
         app_id = app_id or self.app_id
         secret = self._service.logins.secrets.setdefault(app_id, self.app_secret)
         secret = options.pop("app_secret", secret)
+        options |= {"inbox": options.get("inbox") or MEMORY}
         client = kind(app_id, secret, **{"trust_env": False, **options}, domain=self.domain)
         self._adopt(client)
         return client
@@ -98,7 +105,8 @@ class Platform(AccountControls, TimeControls, WebhookControls):
     def attach(self, client: C, *, inbox: str | None = None) -> C:
         """Point an existing client (Trio, ``aio`` or ``compat``) here, for good.
 
-        It loses its domain, credentials, proxy and inbox, and what it had cached.
+        It loses its domain, credentials and proxy, and what it had cached. Its inbox is `inbox`, or
+        else in memory.
         """
         parts = parts_of(client)
         if client not in self._attached or parts.settings.domain != self.domain:
@@ -111,7 +119,7 @@ class Platform(AccountControls, TimeControls, WebhookControls):
                 assertion=None,
                 proxy=None,
                 trust_env=False,
-                inbox=None,
+                inbox=MEMORY,
             )
         if inbox is not None:
             parts.use_inbox(inbox)
@@ -140,13 +148,30 @@ class Platform(AccountControls, TimeControls, WebhookControls):
         self._world.failures.forget()  # an earlier block's explain nothing in this one
         alarm = Alarm(self._world.host.cancel_scope())
         with self._world.failures.raising(id(client), alarm) if raise_errors else nullcontext():
-            async with self._serve_webhook(client) if webhook else running(client):
+            async with self._serve_webhook(client) if webhook else running(client) as again:
                 if not webhook:
-                    await self._has_link(parts_of(client).settings.app_id)
+                    await self._has_link(client)
+                self._restarts[client] = again, webhook
                 alarm.check()  # a stored event may have failed already
-                with alarm.block if raise_errors else nullcontext():
-                    yield client
+                try:
+                    with alarm.block if raise_errors else nullcontext():
+                        yield client
+                finally:
+                    self._restarts.pop(client, None)
                 alarm.check()
+
+    async def restart(self, client: object) -> None:
+        """Do a deploy, inside the block of `serve`: stop the client gracefully, and serve it again.
+
+        It keeps its inbox, even one in memory. Its handlers that were waiting run again from the
+        top when their answer or their deadline comes.
+        """
+        if client not in self._restarts or parts_of(client).serving is None:
+            raise RuntimeError("restart a client inside `async with platform.serve(client):`")
+        again, is_webhook = self._restarts[client]
+        await again()
+        if not is_webhook:
+            await self._has_link(client)
 
     # Events
 
@@ -187,6 +212,15 @@ class Platform(AccountControls, TimeControls, WebhookControls):
         chat = Chat(keep(self._state.rooms, room.id, room), user)
         room.user = "" if group else chat.open_id
         return chat
+
+    def document(
+        self, text: str, *readers: Chat, bot: bool = False, wiki: bool = False, tenant: str = TENANT
+    ) -> str:
+        """The URL of a new document, or with `wiki` of a wiki's page that holds one.
+
+        Only `readers` can read it, and with `bot` the bot.
+        """
+        return self._documents.add(text, *readers, bot=bot, wiki=wiki, tenant=tenant)
 
     # Endpoints
 
@@ -278,11 +312,14 @@ class Platform(AccountControls, TimeControls, WebhookControls):
     def _adopt(self, client: object) -> None:
         self._attached.add(client)
         self._set_clock(client)
-        note = functools.partial(self._world.failures.note, id(client))
-        parts_of(client).handlers.report_to(note)
+        parts, outcomes = parts_of(client), self._gateway.outcomes
+        parts.watchers[:] = [w for w in parts.watchers if not isinstance(w, Watcher)]
+        parts.watchers.append(Watcher(outcomes, id(client), parts))
 
     @on_trio
-    async def _has_link(self, app_id: str) -> None:
+    async def _has_link(self, client: object) -> None:
+        """Its own, or that of the client for which it stands by."""
+        app_id = parts_of(client).settings.app_id
         await self._world.until(lambda: self._gateway.live(app_id), TIMEOUT, "no link came up")
 
     def _delivery(
@@ -331,6 +368,7 @@ class Platform(AccountControls, TimeControls, WebhookControls):
             with scope:
                 async with open_nursery() as nursery:
                     self._nursery = nursery
+                    self._gateway.outcomes.token = trio.lowlevel.current_trio_token()
                     self.domain = self._service.base = await self._listen(nursery, "http", answer)
                     self._service.gateway_base = await self._listen(
                         nursery, "ws", self._gateway.serve_connection

@@ -50,7 +50,6 @@ _ANY_OF = {
     "POST /drive/v1/files/*/comments/*/replies": _COMMENT,
     "POST /interactive/v1/card/update": _UPDATE,
     "POST /cardkit/v1/cards": _CARDS,
-    "POST /cardkit/v1/cards/id_convert": "cardkit:card:read",
     "PUT /cardkit/v1/cards/*": _CARDS,
     "PUT /cardkit/v1/cards/*/elements/*/content": _CARDS,
     "PATCH /cardkit/v1/cards/*/settings": _CARDS,

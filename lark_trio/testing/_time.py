@@ -16,7 +16,7 @@ class TimeControls:
     _ahead = 0.0
 
     async def advance(self, seconds: float | timedelta) -> None:
-        """Let time pass for timers, schedules and state's ``ttl``, and for nothing else.
+        """Let time pass for timers, schedules, waits, retries and ``ttl``, and for nothing else.
 
         It holds for every client of this platform, later ones too. It returns once those that are
         serving have accepted the timers that fell due.

@@ -17,7 +17,7 @@ import trio
 from .._base.json import load_object
 from .._base.source import Reply, Sink, Source
 from .._client import sources
-from .._client.parts import Parts
+from .._client.equipment import Equipment
 from .._wire import webhook
 from .._wire.envelope import parse
 from ._gateway import Ack, Delivery
@@ -46,7 +46,7 @@ class Endpoint:
         self._taken = trio.Event()
         self._run = trio.lowlevel.current_trio_token()
 
-    def source(self, parts: Parts, sink: Sink) -> Source:
+    def source(self, parts: Equipment, sink: Sink) -> Source:
         def watched(payload: bytes, reply: Reply) -> None:
             self._run.run_sync_soon(self._taken.set)
             sink(payload, reply)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import urlsplit
@@ -44,7 +44,7 @@ class WebhookControls:
         self._gateway.webhooks[app_id or self.app_id] = [endpoint.send]
 
     @asynccontextmanager
-    async def _serve_webhook(self, client: Any) -> AsyncIterator[None]:
+    async def _serve_webhook(self, client: Any) -> AsyncIterator[Callable[[], Awaitable[None]]]:
         parts, host = parts_of(client), self._world.host
         if not (parts.settings.verification_token or parts.settings.encrypt_key):
             parts.redirect(
@@ -63,9 +63,9 @@ class WebhookControls:
         posts.append(endpoint.send)
         try:
             with parts.fed_by(endpoint.source):
-                async with running(client):
+                async with running(client) as again:
                     await host.engine(endpoint.challenge)
-                    yield
+                    yield again
         finally:
             await host.engine(close)
 

@@ -7,7 +7,6 @@ from pages import run
 from support import on_both
 
 from lark_trio import ApiError, DocumentLink, cards
-from lark_trio.testing._documents import Documents
 
 AT = "https://acme.feishu.cn"
 
@@ -55,8 +54,11 @@ async def test_odd_text_is_searched_quickly(platform, unit):
 @pytest.mark.parametrize(("wiki", "code"), [(False, 1770032), (True, 131006)])
 @on_both
 async def test_a_document_is_read_with_the_readers_rights(platform, wiki, code):
-    api, ann, documents = platform.client().api, platform.chat(), Documents(platform.route)
-    hers, bots = documents.add("hers", ann, wiki=wiki), documents.add("bot's", bot=True, wiki=wiki)
+    api, ann = platform.client().api, platform.chat()
+    hers, bots = (
+        platform.document("hers", ann, wiki=wiki),
+        platform.document("bot's", bot=True, wiki=wiki),
+    )
     as_ann = api.with_user_token(await platform.user_token(ann))
     assert (await as_ann.document(f" <{hers}>\n"), await api.document(bots)) == ("hers", "bot's")
     for reader, url in [(as_ann, bots), (api, hers)]:
@@ -87,10 +89,10 @@ async def test_what_has_no_text(platform):
 
 
 async def test_the_example(platform):
-    chat, documents = platform.chat(), Documents(platform.route)
+    chat = platform.chat()
     async with platform.serve(run("context-document", platform.client())["client"]):
-        await chat.say(documents.add("one two three", chat, wiki=True))
+        await chat.say(platform.document("one two three", chat, wiki=True))
         await platform.authorize(chat, await chat.next_message())
         assert (await chat.next_message()).text == "It has 3 words."
-        await chat.say(documents.add("salaries", bot=True))
+        await chat.say(platform.document("salaries", bot=True))
         assert "not a document which you can read" in (await chat.next_message()).text

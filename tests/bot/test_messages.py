@@ -435,3 +435,16 @@ async def test_a_user_id_lets_nobody_into_a_store_app(platform):
             body = message_body(f"om_{who}") | {"sender": sender}
             await codes(await platform.push(MESSAGE, body, tenant="any"))
     assert seen == ["ou_bo"]
+
+
+async def test_a_group_that_has_only_translated_names(platform):
+    client, body = platform.client(), {"chat_id": "oc_1", "i18n_names": {"en_us": "Ops"}}
+    seen = []
+
+    @client.on_bot_added()
+    async def keep(event):
+        seen.append(event.chat_name)
+
+    async with platform.serve(client):
+        await codes(await platform.push("im.chat.member.bot.added_v1", body))
+    assert seen == ["Ops"]

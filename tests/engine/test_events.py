@@ -6,7 +6,6 @@ import json
 import logging
 from datetime import datetime, timedelta, timezone
 
-import anyio
 import pytest
 import trio
 from support import (
@@ -16,7 +15,6 @@ from support import (
     codes,
     data_frame,
     envelope,
-    eventually,
     link_only,
     message_body,
     on_both,
@@ -106,12 +104,12 @@ def test_a_near_miss_gets_a_suggestion(offline, caplog):
 
 
 @on_both
-async def test_a_failure_is_answered_500_logged_and_run_again(platform, client, caplog):
-    runs = []
+async def test_in_memory_a_failure_is_answered_500_logged_and_retried_here(platform, caplog):
+    client, runs = platform.client(timing=Timing(retry_delay=0.2)), []
 
     @client.on("a")
     async def fail_once(event):
-        runs.append(event.id)
+        runs.append(event.attempt)
         if len(runs) == 1:
             raise KeyError("boom")
 
@@ -119,40 +117,13 @@ async def test_a_failure_is_answered_500_logged_and_run_again(platform, client, 
         delivery = await platform.push("a")
         assert await codes(delivery) == [500]
         assert await codes(await delivery.redeliver()) == [200]
+        assert await delivery.handled() == "handled"
         assert await codes(await delivery.redeliver()) == [200]
-    assert len(runs) == 2
+    assert runs == [1, 2]
+    assert client.stats.events["a", "duplicate"] == 2
     (record,) = [r for r in caplog.records if r.levelno == logging.ERROR]
     assert delivery.event_id in record.getMessage()
     assert record.exc_info[0] is KeyError
-
-
-@pytest.mark.parametrize("acked_first", [False, True])
-@on_both
-async def test_a_redelivery_during_the_error_hooks_runs_after_them(platform, acked_first):
-    client = platform.client(timing=Timing(ack_deadline=1))
-    story, copy_is_in = [], anyio.Event()
-
-    @client.on("a")
-    async def fail_once(event):
-        story.append("run")
-        if len(story) == 1:
-            raise KeyError("boom")
-
-    @client.on_error
-    async def slow(event, error):
-        await copy_is_in.wait()
-        story.append("hook")
-
-    async with platform.serve(client):
-        delivery = await platform.push("a")
-        assert await codes(delivery) == [500]
-        copy = await delivery.redeliver()
-        await eventually(lambda: client.stats.events.get(("a", "duplicate")))
-        if acked_first:
-            await copy.ack()
-        copy_is_in.set()
-        assert await codes(copy) == [200]
-    assert story == ["run", "hook", "run"]
 
 
 @on_both
@@ -261,7 +232,7 @@ async def test_a_copy_shares_the_outcome_within_its_own_deadline(
     async def handler(event):
         runs.append(event.id)
         await trio.sleep(seconds)
-        assert not fails
+        assert not fails or len(runs) > 1
 
     async with platform.serve(client):
         first = await platform.push("a")
@@ -269,7 +240,7 @@ async def test_a_copy_shares_the_outcome_within_its_own_deadline(
         copy = await first.redeliver()
         assert await codes(first, copy) == expected
         assert (await copy.ack()).seconds == pytest.approx(min(seconds - 1, 2.5), abs=0.1)
-    assert len(runs) == 1
+        assert len(runs) == 1
 
 
 @link_only

@@ -84,7 +84,7 @@ async def test_a_line_across_chats_keeps_its_order_however_long_filters_take(pla
 
 @on_both
 async def test_a_key_function_that_fails_fails_its_event_alone(platform):
-    client = platform.client()
+    client = platform.client(timing=Timing(retry_delay=0.01))
 
     @client.on_message(ordered=lambda message: int(message.text))
     async def handler(message): ...
@@ -201,8 +201,8 @@ async def test_a_failed_batch_comes_again_whole(platform, inbox):
         sent = [await chat.say("look"), await chat.send_file("a.png", b"\x89PNG", image=True)]
         if inbox == "memory":
             assert await codes(*sent) == [500, 500]
-            sent = [await delivery.redeliver() for delivery in sent]
-        assert (await codes(*sent), await texts(chat, 1)) == ([200, 200], ["["])
+        assert await texts(chat, 1) == ["["]
+        assert [await delivery.handled() for delivery in sent] == ["handled"] * 2
     assert runs == [["look", "[image]"]] * 2
 
 
@@ -210,7 +210,7 @@ async def test_a_failed_batch_comes_again_whole(platform, inbox):
 async def test_a_restart_loses_no_batch_and_joins_no_messages_that_were_apart(platform, inbox):
     first, second = (platform.client(inbox=inbox, timing=Timing(grace_period=0)) for _ in "12")
 
-    @first.on_message(batch=0.6)
+    @first.on_message()
     async def hang(message):
         await trio.sleep_forever()
 

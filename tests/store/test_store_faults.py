@@ -6,12 +6,12 @@ from collections import Counter
 
 import pytest
 import trio
+from lark_trio._inbox.sqlite_file import SqliteFile
 from replicas import Network, make, only, say, serving, until_acked
 from support import MESSAGE, codes, durable_inboxes, eventually, run_cli, texts
 
 import lark_trio
 from lark_trio import Limits, cards
-from lark_trio._inbox.sqlite_file import SqliteFile
 
 
 @pytest.fixture

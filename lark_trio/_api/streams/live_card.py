@@ -1,10 +1,12 @@
-"""One streaming card on the platform, and finding it again when its handler runs again."""
+"""One streaming card on the platform."""
 
 from __future__ import annotations
 
 import logging
-import time
+import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
 
 import trio
 
@@ -13,9 +15,11 @@ from ..._base.json import Object, as_text, dump
 from ..paths import fill
 from ..transport import Transport
 from .answer import View
-from .handles import Handle
+from .trail import Handle
 
 log = logging.getLogger("lark_trio.api")
+
+T = TypeVar("T")
 
 #: Of a call that the platform refuses for a moment.
 TRIES = 20
@@ -26,10 +30,11 @@ _STREAM_ENDED = (200850, 300309)
 #: passing error of the server's.
 _SEQUENCE_USED = 300317
 _FOR_A_MOMENT = (_SEQUENCE_USED, 200810, 300120)
+_TABLE = re.compile(r"^ {0,3}\|? ?:?-+:? ?\|", re.MULTILINE)
 _STREAMING = {"streaming_mode": True}
 
 
-async def insist(call: Callable[[], Awaitable[Object]]) -> Object:
+async def insist(call: Callable[[], Awaitable[T]]) -> T:
     """Repeat a call for as long as it is refused only for a moment."""
     for _ in range(TRIES):
         try:
@@ -59,19 +64,6 @@ class LiveCard:
             raise ApiError("creating a card gave no card_id")
         return cls(transport, Handle(card_id), view)
 
-    @classmethod
-    async def in_message(cls, transport: Transport, message: Object) -> LiveCard:
-        """The card that a message shows. The platform calls this endpoint outdated."""
-        message_id = as_text(message.get("message_id"))
-        path, body = "/cardkit/v1/cards/id_convert", {"message_id": message_id}
-        found = await insist(lambda: _call(transport, "POST", path, body))
-        if not (card_id := as_text(found.get("card_id"))):
-            raise ApiError("looking up a message's card gave no card_id")
-        # No card has had more changes than milliseconds. If the clocks differ, `_change` finds out.
-        sent = as_text(message.get("create_time"))
-        age = int(time.time() * 1000) - int(sent) if sent.isdecimal() else 0
-        return cls(transport, Handle(card_id, message_id, min(max(age, 0), 1 << 30)))
-
     async def show(self, view: View) -> None:
         if self._layout_known and view.has_layout_of(self.view):
             before = self.view.texts
@@ -87,10 +79,11 @@ class LiveCard:
         """Take it out of streaming mode, one way or another."""
         settings = self.view.finished()
         try:
-            try:
-                await self._configure(settings)
-            except LarkError:
-                await self._replace(self.view.card(settings))
+            # Users report that a streamed table is drawn only once the card has been replaced.
+            if not _TABLE.search(self.view.answer):
+                with suppress(LarkError):
+                    return await self._configure(settings)
+            await self._replace(self.view.card(settings))
         except LarkError as error:  # the text is there, and the platform ends it in ten minutes
             log.warning("could not take a card out of streaming mode: %s", error)
 

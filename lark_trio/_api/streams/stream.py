@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import trio
@@ -15,14 +18,23 @@ from ..._base.logs import log_failure
 from ..._base.tasks import open_nursery
 from ..._content.card_rules import check_card
 from ..._content.writing import wire_size
-from .answer import MAX_ENDING, Edit
+from ..._journal.effects import Effect, Here, digest, here
+from ..._journal.replay import Said
+from ..._wire.envelope import STOP_FIELD
+from ..messages import Destination
+from ..transport import Transport
+from .answer import MAX_ENDING, Edit, Options
 from .inflow import Inflow
 from .pump import Pump
+from .trail import Trail
 
 log = logging.getLogger("lark_trio.api")
 
-#: Returns, on Trio, once the stream's stop button is pressed.
-Pressed = Callable[[], Awaitable[None]]
+#: Returns, on Trio, once the stop button that carries this token is pressed.
+Pressed = Callable[[Here, str], Awaitable[None]]
+
+#: Those of the streams whose blocks the code is inside.
+open_pumps = ContextVar[tuple[Pump, ...]]("lark_trio streams", default=())
 
 
 class Stream:
@@ -75,16 +87,48 @@ def _text(method: str, value: object) -> str:
 
 
 @asynccontextmanager
-async def writing(pump: Pump, host: Host, pressed: Pressed | None) -> AsyncIterator[Stream]:
+async def writing(
+    transport: Transport, destination: Destination, options: Options, pressed: Pressed | None = None
+) -> AsyncIterator[Stream]:
+    """A stream's block, as its run's journal knows it."""
+    at = here()
+
+    async def begin() -> tuple[Effect, Trail]:
+        effect = at.effect(f"stream {digest(transport.speaker, destination.name)}")
+        if effect.found is None:
+            at.replay.check_room()
+        return effect, Trail(at, effect)
+
+    async with transport.held():
+        effect, trail = await transport.host.engine(begin)
+        button = dataclasses.replace(options, stop_value={STOP_FIELD: effect.seed})
+        pump = Pump(transport, destination, button, trail)
+        watch = pressed and functools.partial(pressed, effect.inner, effect.seed)
+        open_pumps.set((*(outer := open_pumps.get()), pump))
+        try:
+            async with _beside(pump, trail, transport.host, watch) as stream:
+                yield stream
+        finally:
+            open_pumps.set(outer)
+    if (done := pump.finished) and done.ids:
+        at.note_said(Said(digest(effect.name, done.digest), "a stream", *done[1:], is_card=True))
+
+
+@asynccontextmanager
+async def _beside(
+    pump: Pump, trail: Trail, host: Host, pressed: Callable[[], Awaitable[None]] | None
+) -> AsyncIterator[Stream]:
     """Run `pump` beside the block, which a press of the stop button cancels."""
     stream, block, watching = Stream(pump.inflow, host), host.cancel_scope(), trio.CancelScope()
+    was_stopped = trail.is_stopped
 
     async def run() -> None:
         async with open_nursery() as nursery:
             nursery.start_soon(pump.run)
-            if pressed is not None:
+            if pressed is not None and not was_stopped:
                 with watching:
                     await pressed()
+                    trail.stop()
                     stream.stopped = True
                     block.cancel()
 
@@ -97,7 +141,11 @@ async def writing(pump: Pump, host: Host, pressed: Pressed | None) -> AsyncItera
         async with host.alongside(run):
             try:
                 with block:
+                    if was_stopped:
+                        stream.stopped = True
+                        block.cancel()
                     yield stream
+                pump.is_whole = True
             except Exception as error:
                 failure = error  # held back, so that the pump finishes with no hurry
             await host.engine(close)

@@ -46,6 +46,7 @@ async def begin(
     # The token endpoint that takes an assertion is reported to refuse any PKCE.
     verifier = "" if grants.transport.settings.assertion else secrets.token_urlsafe(48)
     visit = _Visit(state, verifier, redirect_uri, scopes, open_id, time.time() + TICKET_SECONDS)
+    await grants.sealer.check()
     ticket = _encoded(await grants.sealer.seal(_TICKET, msgspec.json.encode(visit)))
     query = {
         "client_id": grants.transport.settings.app_id,

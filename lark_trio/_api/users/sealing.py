@@ -6,7 +6,8 @@ import os
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ..._base.errors import ConfigError
+from ..._base.errors import ConfigError, final
+from ..._base.values import OwnKey
 from ..transport import Transport
 
 if TYPE_CHECKING:
@@ -17,14 +18,17 @@ _NONCE_BYTES = 12
 
 
 class Sealer:
-    """AES-GCM, with a key derived from `Settings.token_key`, or else from the app's secret."""
+    """AES-GCM, with a key derived from `Settings.token_key`, or else from the store's own.
+
+    Redis has none. What was sealed there with the app's secret is still opened, and kept fresh.
+    """
 
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
     async def check(self) -> None:
-        """Raise now whatever would keep `seal` from working."""
-        self._cipher(await self._key())
+        """Raise now whatever would keep a new grant from lasting."""
+        self._cipher(await self._key(or_secret=False))
 
     async def seal(self, name: str, plain: bytes) -> bytes:
         cipher, nonce = self._cipher(await self._key()), os.urandom(_NONCE_BYTES)
@@ -35,18 +39,25 @@ class Sealer:
         if (plain := self._decrypt(await self._key(), name, sealed)) is not None:
             return plain
         secret = self._transport.login.secret
-        keys = filter(None, (await secret.get(), *secret.earlier))
+        keys = filter(None, (await self._own_key(), await secret.get(), *secret.earlier))
         return next(filter(None, (self._decrypt(key, name, sealed) for key in keys)), None)
 
-    async def _key(self) -> str:
+    async def _key(self, or_secret: bool = True) -> str:
         settings = self._transport.settings
         settings.require_credentials()
-        if key := settings.token_key or await self._transport.login.secret.get():
+        if key := settings.token_key or await self._own_key():
             return key
-        raise ConfigError(
-            "this app has no secret to encrypt users' tokens with: pass token_key=, or set "
-            "LARK_TOKEN_KEY, to a long random string"
+        if or_secret and (key := await self._transport.login.secret.get()):
+            return key
+        raise final(
+            ConfigError(
+                "users' tokens in Redis need a key that outlasts the app's secret: pass "
+                "token_key=, or set LARK_TOKEN_KEY, to the same long random string on every replica"
+            )
         )
+
+    async def _own_key(self) -> str:
+        return b"".join(await self._transport.values.call(OwnKey())).decode()
 
     def _decrypt(self, key: str, name: str, sealed: bytes) -> bytes | None:
         cipher = self._cipher(key)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ..._api.users.asking import TIMEOUT, Manner
@@ -26,11 +24,6 @@ class ByUser(InChat):
         """
         if not self._envelope.actor.startswith("ou_"):
             raise ValueError(f"{self!r} does not come from a user, so there is nobody to act as")
-        manner = Manner(prompt, timeout, self._rest)
+        run = self._context.run
+        manner = Manner(prompt, timeout, run.rest) if run else Manner(prompt, timeout)
         return await self._context.api._on_behalf(self._envelope.actor, scopes, manner)
-
-    async def _rest(self) -> None:
-        """On Trio. A wait that no event fits: it answers a click, and frees the handler's slot."""
-        context, nothing = self._context, self._wanted("", anyone=False)
-        with suppress(RuntimeError):  # the client is not serving, so there is neither
-            await context.session.wait_for(self._envelope, context, nothing, math.inf, None)

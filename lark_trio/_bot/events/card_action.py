@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 from ... import cards
-from ..._base.json import Object, as_object
+from ..._api import messages, sending
+from ..._base.errors import ApiError
+from ..._base.json import Object, as_object, dump
 from ..._content import card_actions
 from ..._content.card_rules import check_card
 from ..._content.card_tables import squeeze
+from ..._journal.effects import current_owner, digest, here
 from .acting import ByUser
 from .user import User, user_of
+
+#: The platform gives a click's token 30 minutes.
+TOKEN_LIFE = 29 * 60
 
 
 def _is_card(result: Object) -> bool:
@@ -21,6 +28,10 @@ def _card_in(result: Object) -> Object:
     """The card that a click's result would show, or an empty one."""
     typed = result if _is_card(result) else as_object(result.get("card"))
     return as_object(typed.get("data")) if typed.get("type") == "raw" else typed
+
+
+def _shown_by(result: Object) -> Object:
+    return squeeze(card) if (card := _card_in(result)) else {}
 
 
 class CardAction(ByUser):
@@ -72,12 +83,67 @@ class CardAction(ByUser):
         """The choices of a form that was sent, by their fields' names."""
         return as_object(self.action.get("form_value"))
 
+    async def answer(self, result: dict[str, Any] | None = None) -> bool:
+        """Answer the click now, with a toast or a card, and carry on.
+
+        Returns false if it had been answered already, as it is after 2.5 s. A card is then shown
+        as by `update`.
+        """
+        encoded, card, run = self._encode(result), _shown_by(result or {}), self._context.own_run
+        at, identity = here(), digest(self._envelope.key, encoded)
+
+        async def send() -> bool:
+            is_in_time = run is not None and await run.answer(self._envelope, encoded)
+            if card and not is_in_time:
+                await self._show(card, is_late_answer=True)
+            return is_in_time
+
+        async def once() -> tuple[bool, float]:
+            subject = self.message_id if card else ""
+            is_in_time = await at.once(f"answer {identity}", send, subject, sets=bool(card))
+            return is_in_time, self._context.transport.values.now()
+
+        is_in_time, when = await self._context.transport.run(once)
+        if card:
+            sending.note_changed(at, self.message_id, identity, card, when, self.chat_id)
+        return is_in_time
+
     async def update(self, card: dict[str, Any]) -> None:
         """Replace the card after slow work. It answers the click first, as the platform demands.
 
-        The platform allows two such updates, within 30 minutes of the click.
+        The platform allows two such updates of a click.
         """
         check_card(card := squeeze(card))
-        await self.answer()
-        body = {"token": self.data.get("token"), "card": card}
-        await self._context.api.request("POST", "/interactive/v1/card/update", json=body)
+        at, identity, run = here(), digest(self._envelope.key, dump(card)), self._context.own_run
+
+        async def send() -> None:
+            if run is not None:
+                await run.answer(self._envelope, b"")
+            await self._show(card)
+
+        async def once() -> float:
+            await at.once(f"update {identity}", send, self.message_id, sets=True)
+            return self._context.transport.values.now()
+
+        when = await self._context.transport.run(once)
+        sending.note_changed(at, self.message_id, identity, card, when, self.chat_id)
+
+    async def _conclude(self, result: object) -> bytes:
+        if isinstance(result, dict) and _shown_by(result):
+            await self.answer(result)
+            return b""
+        return self._encode(result)
+
+    async def _show(self, card: Object, is_late_answer: bool = False) -> None:
+        """On Trio. When the click's token is too old or used up, the message is edited instead."""
+        transport, clicked = self._context.transport, self.created_at
+        if clicked is None or time.time() - clicked.timestamp() < TOKEN_LIFE:
+            body = {"token": self.data.get("token"), "card": card}
+            try:
+                await transport.call("POST", "/interactive/v1/card/update", body, safe=False)
+            except ApiError:
+                if not (is_late_answer or current_owner().is_repeat):
+                    raise
+            else:
+                return
+        await messages.edit(transport, self.message_id, card)

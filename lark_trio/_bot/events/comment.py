@@ -97,7 +97,7 @@ class Comment(Event):
         self.quote, self._thread = as_text(thread.get("quote")), thread
 
     async def reply(self, text: str) -> None:
-        """Answer in plain text. If the handler runs again, the reply is made again.
+        """Answer in plain text. If the handler runs again, the same reply is not repeated.
 
         A comment on the whole document, or a resolved one, takes no replies, so there the answer
         is a new comment on the document.

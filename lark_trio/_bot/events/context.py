@@ -1,100 +1,100 @@
-"""An event's way back to its client: what it can ask of the engine."""
+"""An event's way back to its client, and to its run."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+import abc
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ..._api.transport import Transport
 from ..._base.host import Host, Parcel
+from ..._journal.effects import Here, current_owner
+from ..._journal.replay import Owner, Said
 from ..._wire.envelope import Envelope
 from ..._wire.tenancy import tenant_of
+from .wanted import Wanted
 
 if TYPE_CHECKING:
     from ..api import Api
-    from ..routing.routes import Route
-    from .event import Event
+
+#: The middleware that the code is inside, which the answer to a wait from there must pass.
+passed = ContextVar[Sequence[Callable[..., Awaitable[Any]]] | None](
+    "lark_trio layers", default=None
+)
 
 
-@dataclass(frozen=True)
-class Wanted:
-    """The message or click that a conversation waits for. An empty field matches any."""
+class Question(NamedTuple):
+    """One call of `ask`, `wait_for_click`, `wait_for_message` or `sleep`."""
 
-    type: str
-    chat_id: str
-    actor: str
-    #: What a candidate must get through: the wait's filters, and the handler's middleware.
-    route: Route
-    card_id: str = ""
-    #: The topic: empty for the chat's main flow, and None for any.
-    thread_id: str | None = None
-    #: A topic that grows from one of these messages counts too.
-    roots: frozenset[str] = frozenset()
-    #: Whether the handler works on meanwhile, and so keeps its slot.
-    in_background: bool = False
-    #: As in `Envelope`. Here an empty one matches no other.
-    tenant: str = ""
-
-    def fits(self, event: Envelope) -> bool:
-        return (
-            event.type == self.type
-            and event.tenant == self.tenant
-            and self.chat_id in ("", event.chat_id)
-            and self.actor in ("", event.actor)
-            and self.card_id in ("", event.card_id)
-            and (self.thread_id in (None, event.thread_id) or event.root_id in self.roots)
-        )
+    #: The same in each run that asks the same, and how an error names it.
+    identity: str
+    words: str
+    wanted: Wanted
+    timeout: float
+    filters: Sequence[Callable[[Any], Awaitable[bool]]] = ()
+    middleware: Sequence[Callable[..., Awaitable[Any]]] | None = None
+    #: On Trio: sends the card, once the wait is ready for its clicks.
+    send: Callable[[Here], Awaitable[Said]] | None = None
 
 
-class Taken(Parcel, Protocol):
-    """What a wait got. Unless it reaches the waiting code, it goes back to its handlers."""
+class Answered(Parcel, Protocol):
+    """How a wait has ended. Unless its event reaches the waiting code, that goes on in its line."""
 
     @property
-    def event(self) -> Event: ...
+    def event(self) -> Any:
+        """None after the deadline."""
+
+    @property
+    def card(self) -> Said | None:
+        """What `Question.send` has sent."""
 
 
-#: Sends a card, and tells the click to wait for.
-Question = Callable[[], Awaitable[Wanted]]
+class Run(Owner, abc.ABC):
+    """All that a handler knows of the engine. Its coroutines run on Trio."""
 
+    #: The event that it is for. Of a batch, the last.
+    envelope: Envelope
+    attempt: int
 
-class Session(Protocol):
-    """The engine of one `serve`, as an event sees it. Its methods run on Trio."""
-
-    async def answer(self, event: Envelope, result: bytes) -> bool: ...
-
-    async def wait_for(
-        self,
-        asker: Envelope,
-        context: Context,
-        wanted: Wanted,
-        timeout: float,
-        question: Question | None,
-    ) -> Taken: ...
-
-
-class NoSession:
-    """The session of a message that was fetched, and so has no delivery and no turn."""
-
+    @abc.abstractmethod
     async def answer(self, event: Envelope, result: bytes) -> bool:
-        return False
+        """Acknowledge its event, or a click that it has taken. False if that is too late."""
 
-    async def wait_for(self, *args: object, **kwargs: object) -> Taken:
-        raise RuntimeError(
-            "a fetched message cannot start a conversation: wait on the event that the handler got"
-        )
+    @abc.abstractmethod
+    async def wait(self, at: Here, question: Question) -> Answered: ...
+
+    @abc.abstractmethod
+    async def until_pressed(self, at: Here, wanted: Wanted) -> None:
+        """For a stream's stop button. The run works on meanwhile."""
+
+    @abc.abstractmethod
+    async def rest(self) -> None:
+        """Give up its line and its slot until this is cancelled, and then have them back."""
+
+    @abc.abstractmethod
+    def let_in(self, kind: str) -> Mapping[str, int]:
+        """For an event of this type that follows from this one: see `Plan.let_in`."""
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     host: Host
     api: Api
     transport: Transport
-    session: Session
+    #: None for a message that was fetched.
+    own_run: Run | None = None
 
-    def of(self, event: Envelope) -> Context:
+    @property
+    def run(self) -> Run | None:
+        """The one that the calling code belongs to, or else the one that got the event."""
+        owner = current_owner()
+        if isinstance(owner, Run) and owner.values is self.transport.values:
+            return owner
+        return self.own_run
+
+    def of(self, event: Envelope, run: Run) -> Context:
         """The one that `event` gets. A store app's acts in the event's tenant."""
         if self.transport.store_app is None:
-            return self
+            return Context(self.host, self.api, self.transport, run)
         api = self.api._in_tenant(tenant_of(event.raw))
-        return Context(self.host, api, api._context.transport, self.session)
+        return Context(self.host, api, api._context.transport, run)

@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Awaitable, Callable, Iterable
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ..._base.json import as_object, as_text, load_object
-from ..._wire.envelope import Envelope, moment
+from ..._api import messages
+from ..._api.sending import SentMessage
+from ..._base.json import as_object, as_text
+from ..._journal import steps
+from ..._wire.envelope import Envelope
 from ..._wire.tenancy import tenant_of
 from ..._wire.timers import Setter
-from ..routing.routes import Layer, Scope
 from ..state.maps import StateMap
 from ..state.scheduling import Scheduler
+from ..state.storable import check_key, encode
+from .asking import Asker, check_by
 from .context import Context
+
+if TYPE_CHECKING:
+    from .card_action import CardAction
 
 
 class Event:
     """One event or callback, in either of the platform's envelopes."""
-
-    #: The routers over its handler, and the middleware that has let it through so far.
-    _scopes: tuple[Scope, ...] = ()
-    _passed: tuple[Layer, ...] = ()
-    _timers_set = 0
 
     def __init__(self, envelope: Envelope, context: Context) -> None:
         #: The event's type, such as ``"im.message.receive_v1"``.
@@ -55,8 +59,13 @@ class Event:
     @property
     def created_at(self) -> datetime | None:
         """When the platform made this event, in UTC. A redelivery can be hours later."""
-        whole = load_object(self.raw) or {}
-        return moment(as_object(whole.get("header")).get("create_time") or whole.get("ts"))
+        return self._envelope.created_at
+
+    @property
+    def attempt(self) -> int:
+        """1 in the first run, and one more after each run that has failed."""
+        run = self._context.run
+        return 1 if run is None else run.attempt
 
     @property
     def state(self) -> StateMap:
@@ -84,15 +93,12 @@ class Event:
     ) -> str:
         """Like `Client.schedule`. The timer has this event's chat, user and tenant.
 
-        With no `key`, a handler that runs again replaces the timer that it set before.
+        So has its `key`: another user's timer, or the client's, is another timer.
         """
-        if key is None:
-            self._timers_set += 1
-            key = f"{self._envelope.key}/{self._timers_set}"
         return await self._scheduler().schedule(name, data, after, at, key)
 
     async def unschedule(self, name: str, *, key: str | int) -> bool:
-        """Like `Client.unschedule`, in this event's tenant."""
+        """Like `Client.unschedule`, for a timer of this event's chat and user."""
         return await self._scheduler().unschedule(name, key)
 
     async def answer(self, result: dict[str, Any] | None = None) -> bool:
@@ -100,8 +106,96 @@ class Event:
 
         Returns false if the event had been answered already.
         """
-        host, session = self._context.host, self._context.session
-        return await host.engine(session.answer, self._envelope, self._encode(result))
+        encoded, run = self._encode(result), self._context.own_run
+        return run is not None and await self._context.host.engine(
+            run.answer, self._envelope, encoded
+        )
+
+    async def step(self, name: str, fn: Callable[..., Awaitable[Any]], *args: Any) -> Any:
+        """Run ``await fn(*args)`` once for this event, however often its handler runs.
+
+        The result must be JSON, and comes back through JSON. If `fn` raises or is cut off, it runs
+        again. No two steps of a run have the same `name`.
+        """
+        if not callable(fn):
+            raise TypeError(
+                "a step takes an async function and its arguments: step(name, fn, *args)"
+            )
+        limit = self._context.transport.settings.limits.journal_bytes
+        call, as_json = functools.partial(fn, *args), functools.partial(encode, limit=limit)
+        return await steps.step(self._context.host, check_key(name), call, as_json)
+
+    async def sleep(self, delay: float | timedelta) -> None:
+        """Wait for up to 14 days. Like any wait, it outlives a restart and holds up nothing."""
+        await self._asker.sleep(delay)
+
+    async def ask(
+        self,
+        card: dict[str, Any],
+        *,
+        timeout: float | timedelta,
+        to: str | None = None,
+        by: str | Iterable[str] | None = None,
+        anyone: bool = False,
+        in_thread: bool = False,
+        name: str | None = None,
+    ) -> CardAction:
+        """Send `card`, and wait for a click on it, however soon that comes.
+
+        Raises the built-in `TimeoutError` after `timeout`, which is 14 days at most.
+
+        :param to: A user or a chat, as for `Api.send`. By default the card is a reply.
+        :param by: The ids of those who may answer. By default that is the user whom it went to.
+        :param anyone: Whoever sees the card may answer.
+        :param name: What a later run knows the question by, so that the card may change.
+        """
+        asker = self._asker
+        if to is None:
+            where, users = self._destination(in_thread), asker.users(by, anyone)
+        elif in_thread:
+            raise ValueError(
+                "a card that goes to= somebody is no reply, and has no topic: drop one"
+            )
+        elif not to.startswith("oc_"):  # nobody else can click in a user's chat with the bot
+            where, users = messages.to_receiver(to, None), check_by(by, anyone)
+        elif to == asker.chat_id or by is not None or anyone:
+            where, users = messages.to_receiver(to, None), asker.users(by, anyone)
+        else:
+            raise ValueError("say who may answer in that chat, with by= or anyone=True")
+        click: CardAction = await asker.ask(card, where, users, timeout, name)
+        return click
+
+    async def wait_for_click(
+        self,
+        card: SentMessage | None = None,
+        *,
+        timeout: float | timedelta,
+        by: str | Iterable[str] | None = None,
+        anyone: bool = False,
+        name: str | None = None,
+    ) -> CardAction:
+        """This user's next click on `card`, or on an unanswered card of this run's in this chat.
+
+        The other arguments are as for `ask`.
+        """
+        if not isinstance(card, SentMessage | None):
+            raise TypeError(
+                "wait_for_click takes what `reply` or `send` returned: or use ask(card)"
+            )
+        asker, parts = self._asker, card.parts if card else None
+        click: CardAction = await asker.click(parts, asker.users(by, anyone), timeout, name)
+        return click
+
+    @property
+    def _asker(self) -> Asker:
+        return Asker(self._context, self._envelope, *self._whose())
+
+    def _destination(self, in_thread: bool) -> messages.Destination:
+        raise ValueError(f"{self!r} has nowhere to reply to: say where the card goes, with to=")
+
+    async def _conclude(self, result: object) -> bytes:
+        """What its ack carries, now that its handler has returned `result`."""
+        return self._encode(result)
 
     def _whose(self) -> tuple[str, str]:
         """The chat and the user's open id, where it tells them."""
@@ -118,9 +212,15 @@ class Event:
         return StateMap(transport.values, self._context.host, transport.tenant_key, *owner)
 
     def _scheduler(self) -> Scheduler:
-        transport = self._context.transport
-        setter = Setter(transport.tenant_key, *self._whose())
-        return Scheduler(transport.values, self._context.host, setter)
+        host, _, transport, _ = self._context
+        setter = Setter(transport.tenant_key, *self._whose(), *self._topic())
+        if (run := self._context.run) is None:
+            return Scheduler(transport.values, host, setter)
+        return Scheduler(transport.values, host, setter, run.let_in)
+
+    def _topic(self) -> tuple[str, str]:
+        """The message that its topic grew from, if it is in one, and its own."""
+        return self._envelope.root_id, self._envelope.message_id
 
     def _encode(self, result: object) -> bytes:
         """A handler's result as the ack carries it. Only a dict is a result."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import re
 from datetime import datetime
@@ -14,11 +13,11 @@ from ..._content import addressing, links, reading, received_card
 from ..._content.links import DocumentLink
 from ..._content.mentions import Piece, Roster, as_command, as_read, has_mention
 from ..._content.writing import Mention
-from ..._wire.envelope import Envelope, of_fetched
+from ..._wire.envelope import of_fetched
 from .. import fetching, transcript
 from ..transcript import Turn
 from .acting import ByUser
-from .context import Context, NoSession
+from .context import Context
 from .identity import bot_of
 from .user import User, user_of
 
@@ -32,13 +31,8 @@ class Message(ByUser):
     #: What `filters.pattern` found.
     match: re.Match[str] | None = None
     _text: str | None = None
-    _fetches = 0
     #: The outermost forward that it came in, under whose id users report its files to be.
     _forward_id = ""
-
-    def __init__(self, envelope: Envelope, context: Context) -> None:
-        super().__init__(envelope, context)
-        self._topic = envelope.thread_id
 
     @functools.cached_property
     def batch(self) -> tuple[Message, ...]:
@@ -200,7 +194,7 @@ class Message(ByUser):
         if not (self._message.get("chat_type") or self.thread_id):  # it was fetched
             is_direct = (await self.api.chat(self.chat_id)).is_direct
         items = await transcript.before(self.api, self._message, is_direct, limit - 1)
-        earlier, names = await from_items(items, self._context, ""), dict[str, str]()
+        earlier, names = await from_items(items, self._context), dict[str, str]()
         turns = [await message._turn(names) for message in [*earlier, self]]
         return [turn for turn in turns if turn.text]
 
@@ -216,13 +210,11 @@ class Message(ByUser):
         return Turn("user", names.get(who, who), self.text)
 
     async def _related(self, items: list[Object]) -> list[Message]:
-        self._fetches += 1
-        return await from_items(items, self._context, f"{self._envelope.key}/{self._fetches}")
+        return await from_items(items, self._context)
 
 
-async def from_items(items: list[Object], context: Context, seed: str) -> list[Message]:
-    """Messages as the API lists them. Replies to them with the same `seed` are not repeated."""
+async def from_items(items: list[Object], context: Context) -> list[Message]:
+    """Messages as the API lists them."""
     if any(item.get("mentions") for item in items):
         await context.api.bot()
-    context = dataclasses.replace(context, session=NoSession())
-    return [Message(of_fetched(item, seed), context) for item in items]
+    return [Message(of_fetched(item), context) for item in items]

@@ -45,8 +45,16 @@ class Timer(Replyable):
     def _whose(self) -> tuple[str, str]:
         return self._envelope.chat_id, self._envelope.actor
 
+    def _topic(self) -> tuple[str, str]:
+        body = self._envelope.body
+        return as_text(body.get("root_id")), as_text(body.get("message_id"))
+
     def _destination(self, in_thread: bool) -> messages.Destination:
-        chat_id, open_id = self._whose()
+        (chat_id, open_id), (root_id, message_id) = self._whose(), self._topic()
+        if in_thread:
+            if not message_id:
+                raise ValueError("no message set this timer, so it has no topic: drop in_thread=")
+            return messages.to_message(root_id or message_id, True, chat_id)
         if not chat_id and not open_id:
             raise ValueError("no event in a chat set this timer: use timer.api.send(chat_id, ...)")
         return messages.to_receiver(chat_id or open_id, "chat_id" if chat_id else "open_id")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from ..._api import messages
 from ..._base.json import as_object, as_text
+from ..._content.labels import any_language
 from ..._wire.envelope import CALLBACKS, CARD_ACTION, MESSAGE, Envelope
 from .card_action import CardAction
 from .comment import COMMENT, Comment
-from .context import Context
+from .context import Context, Run
 from .event import Event
 from .message import Message
 from .replying import Replyable
@@ -58,7 +59,7 @@ class Membership(Replyable):
     @property
     def chat_name(self) -> str:
         """The group's name."""
-        return as_text(self.data.get("name"))
+        return as_text(self.data.get("name") or any_language(self.data.get("i18n_names")))
 
     @property
     def operator(self) -> User:
@@ -66,6 +67,7 @@ class Membership(Replyable):
         return user_of(self.data.get("operator_id"))
 
     def _destination(self, in_thread: bool) -> messages.Destination:
+        _refuse_topic(in_thread)
         return messages.to_receiver(self.chat_id, "chat_id")
 
 
@@ -83,7 +85,13 @@ class MenuClick(Replyable):
         return user_of(as_object(self.data.get("operator")).get("operator_id"))
 
     def _destination(self, in_thread: bool) -> messages.Destination:
+        _refuse_topic(in_thread)
         return messages.to_receiver(self.operator.open_id, "open_id")
+
+
+def _refuse_topic(in_thread: bool) -> None:
+    if in_thread:
+        raise ValueError("this event is no message, so no topic can grow from it: drop in_thread=")
 
 
 _CLASSES: dict[str, type[Event]] = {
@@ -105,6 +113,6 @@ KNOWN_TYPES = frozenset(_CLASSES).union(
 )
 
 
-def make_event(envelope: Envelope, context: Context) -> Event:
+def make_event(envelope: Envelope, context: Context, run: Run) -> Event:
     kind = _CLASSES.get(envelope.type) or (Timer if envelope.is_timer else Event)
-    return kind(envelope, context.of(envelope))
+    return kind(envelope, context.of(envelope, run))

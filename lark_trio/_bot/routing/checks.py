@@ -9,9 +9,10 @@ import re
 from collections.abc import Callable
 
 from ..._wire.envelope import CARD_ACTION, MESSAGE
+from ..events.conditions import Condition, Filter, as_filters
 from ..events.typed import KNOWN_TYPES
-from .filter import Condition, Filter, as_filters
-from .routes import ANY, LINES, Order
+from ..state.storable import check_seconds
+from .routes import ANY, LINES, Order, Retries
 
 log = logging.getLogger("lark_trio.handlers")
 
@@ -80,15 +81,28 @@ def check_order(ordered: object) -> Order:
         if ordered not in LINES:
             raise ValueError(
                 f'ordered={ordered!r} names no line: use "chat", "thread", "user", False, or a '
-                "function from the message to a key"
+                "function from the event to a key"
             )
         return ordered
     if callable(ordered):
         if is_async(ordered):
-            raise TypeError("ordered takes a plain function of the message: leave out `async`")
-        check_signature(ordered, "message")
+            raise TypeError("ordered takes a plain function of the event: leave out `async`")
+        check_signature(ordered, "event")
         return ordered
+    if not isinstance(ordered, bool):
+        raise TypeError(
+            f'ordered is True, False, "chat", "thread", "user" or a function, not {ordered!r}'
+        )
     return "chat" if ordered else False
+
+
+def check_retries(attempts: object, retry_for: object) -> Retries:
+    if attempts is not None and (type(attempts) is not int or attempts < 1):
+        raise ValueError(f"attempts is how many runs an event gets, from 1 up: not {attempts!r}")
+    seconds = None if retry_for is None else check_seconds("retry_for", retry_for)
+    if seconds is not None and seconds < 0:
+        raise ValueError(f"retry_for must be 0 or more seconds, not {retry_for!r}")
+    return Retries(attempts, seconds)
 
 
 def check_batch(batch: object, order: Order) -> float:

@@ -1,220 +1,140 @@
-"""From an event to its handler: which line it waits in, which route takes it, and the call."""
+"""One run's way through filters and middleware to its handler. All of it is on the user's loop."""
 
 from __future__ import annotations
 
-import enum
 import functools
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from ..._wire.envelope import CARD_ACTION, MESSAGE, TIMER, Envelope
-from ..events.context import Context
+import msgspec
+
+from ..._base.errors import DoNotRetry
+from ..._base.json import as_object
+from ..._journal.effects import here
+from ..._wire.envelope import CARD_ACTION
+from ..events import card_notes
+from ..events.context import passed
 from ..events.event import Event
 from ..events.message import Message
-from ..events.replying import Replyable
-from ..events.typed import make_event
-from .cron import Cron
-from .routes import Function, Handler, Order, Plan, Route, Scope
+from .places import Place, place_of
+from .routes import Function, Handler, Plan, Route, Scope
+
+#: The names of records: the route that was chosen, its pattern's match, and that the middleware
+#: let the event through.
+HANDLER, _MATCH, _REACHED = "handler", "match", "reached"
 
 
-class Priority(enum.IntEnum):
-    """Of the events whose turn has come, the lowest gets the next free slot."""
-
-    #: Somebody is waiting for it, so nothing holds it back.
-    PROMPT = 0
-    URGENT = 1
-    NORMAL = 2
-
-
-class Place(NamedTuple):
-    """Where an event waits for its turn."""
-
-    #: Events with the same line run one at a time. An empty one waits for nothing but a slot.
-    line: str = ""
-    priority: Priority = Priority.NORMAL
-    #: Whether a conversation may take it from there.
-    awaitable: bool = False
-    #: Whether messages of several chats can be in that line.
-    spans_chats: bool = False
-    #: The handler that takes it in a batch, if one does.
-    batched_by: Handler | None = None
-
-
-class Handlers:
-    """A client's handlers, as the engine sees them. These methods run no user code."""
-
-    #: What a callback with no result is answered.
-    empty_result = b"{}"
-
-    def __init__(self, root: Scope) -> None:
-        self._root = root
-
-    def takes(self, kind: str) -> bool:
-        """Whether a handler may want events of this type."""
-        return bool(self._root.plan(kind).routes)
-
-    def advice(self, kind: str) -> str:
-        """What to do about an event of this type that no handler took. Empty if that is usual."""
-        if not kind.startswith(TIMER):
-            fix = f"add @client.on({kind!r}) over an `async def handler(event)`"
-            return "" if self.takes(kind) else fix
-        if self.takes(kind):
-            return "a filter turned it away, and its router's filters count too"
-        return f"add @client.on_timer({kind.removeprefix(TIMER)!r}), or unschedule them"
-
-    def report_to(self, witness: Function) -> None:
-        """Call an error hook before the bot's own, in place of the last one given here."""
-        self._root.witness = witness
-
-    def schedules(self) -> dict[str, Cron]:
-        return {n: cron for scope in self._root.walk() for n, cron in list(scope.schedules.items())}
-
-    def place(self, event: Envelope) -> Place | None:
-        """None if it takes the user's code to tell: see `Handling.sort`."""
-        if event.is_callback:
-            return Place("", Priority.PROMPT, event.type == CARD_ACTION)
-        plan = self._root.plan(event.type)
-        if not plan.special:
-            return _place(event, plan.usual)
-        if plan.certain and not callable(plan.certain.handler.order):
-            return _place(event, plan.certain.handler.order, plan.certain)
-        return None
-
-    def spans_chats(self, kind: str) -> bool:
-        """Whether any of the lines for this type can hold messages of several chats."""
-        return self._root.plan(kind).spans_chats
-
-    def handling(self, event: Envelope, context: Context) -> Handling:
-        return Handling(make_event(event, context), self._root.plan(event.type), (self._root,))
-
-
-def _place(event: Envelope, order: Order, route: Route | None = None, key: str = "") -> Place:
-    batched_by = route.handler if route and route.handler.batch else None
-    if order is None:
-        return Place(awaitable=event.type == MESSAGE)
-    if order is False:  # such as a /stop command, which a conversation must not swallow
-        return Place("", Priority.URGENT, awaitable=not (route and route.gates))
-    if order == "thread":
-        key = event.thread_id
-    elif order == "user":
-        key = event.actor
-    spans_chats = order not in ("chat", "thread")
-    return Place(event.scoped(key or event.chat_id), Priority.NORMAL, True, spans_chats, batched_by)
+class HandlerGone(DoNotRetry):
+    """Another version of the bot may still have it."""
 
 
 class Handling:
-    """One run's way through filters and middleware. Its coroutines run on the user's loop."""
-
-    def __init__(self, event: Event, plan: Plan, scopes: tuple[Scope, ...]) -> None:
+    def __init__(
+        self, event: Event, plan: Plan, scopes: tuple[Scope, ...], named: str = ""
+    ) -> None:
+        """If an earlier run has `named` its handler, no filter has a say."""
         self.event = event
+        #: Once it is known.
+        self.route: Route | None = None
         #: Whether the middleware let it through to the handler.
         self.reached = False
         self._plan = plan
+        self._named = named
         #: The routers whose code is being run, for their error hooks.
-        self._scopes = self._outermost = scopes
+        self._scopes = scopes
         #: For each gate tested so far, whether it opened and the pattern's match that it left.
         self._verdicts: dict[Scope | Handler, tuple[bool, re.Match[str] | None]] = {}
-        self._sort_failure: BaseException | None = None
-
-    @classmethod
-    def of_wait(cls, event: Envelope, context: Context, route: Route) -> Handling:
-        return cls(make_event(event, context), Plan([route]), route.scopes)
+        self._let_in: Mapping[str, int] | None = None
 
     @property
     def error_hooks(self) -> list[Function]:
         """Those that cover the code that has just failed, innermost router first."""
-        witnesses = [scope.witness for scope in self._scopes if scope.witness]
-        return witnesses + [hook for scope in reversed(self._scopes) for hook in scope.error_hooks]
+        return [hook for scope in reversed(self._scopes) for hook in scope.error_hooks]
 
-    def note_history(self, ran_before: bool) -> None:
-        """For an event in a durable inbox, which knows."""
-        if isinstance(self.event, Replyable):
-            self.event._ran_before = ran_before
-
-    def again(self) -> Handling:
-        """For the next run, with an event that no run has touched.
-
-        Filters are tested anew, except that a batch stays with the handler that it was made for.
-        """
-        envelope, context = self.event._envelope, self.event._context
-        envelope.shrink()
-        fresh = Handling(make_event(envelope, context), self._plan, self._outermost)
-        if any(route.handler.batch and self._has_accepted(route) for route in self._plan.special):
-            fresh._verdicts = self._verdicts
-        return fresh
-
-    async def sort(self) -> Place:
-        """Find a message's line, testing no filter that makes no difference to that."""
+    async def find_place(self) -> Place:
+        """Find the event's line, testing no filter that makes no difference to that."""
         envelope = self.event._envelope
-        for candidate in self._plan.special:
-            if await self._accepts(candidate) and (route := await self._match()):
-                order = route.handler.order
-                key = order(self.event) if callable(order) else None
-                name = "" if key is None else key if type(key) is str else repr(key)
-                return _place(envelope, order, route, name)
-        return _place(envelope, self._plan.usual)
+        with here().inside("filters").entered():
+            for candidate in self._plan.special:
+                if (self._named or await self._accepts(candidate)) and (
+                    route := await self._match()
+                ):
+                    order = route.handler.order
+                    key = order(self.event) if callable(order) else None
+                    name = "" if key is None else key if type(key) is str else repr(key)
+                    return place_of(envelope, order, route, name)
+        return place_of(envelope, self._plan.usual)
 
-    def unsorted(self, error: BaseException) -> Place:
-        """The place of a message whose `sort` failed. At its turn there, `run` raises `error`."""
-        self._sort_failure = error
-        return _place(self.event._envelope, self._plan.usual or "chat")
-
-    async def run(self, earlier: Sequence[Event] = ()) -> bytes | None:
+    async def run(self, earlier: Sequence[Handling] = ()) -> bytes | None:
         """The encoded result, or None if no handler matches. `earlier` is the rest of a batch."""
-        if self._sort_failure is not None:
-            raise self._sort_failure
-        event, route = self.event, self._plan.certain
-        if route is None or event._envelope.has_mentions:
-            route = await self._match()
+        event, route, at = self.event, self._plan.certain, here()
+        if route is None or self._named or event._envelope.has_mentions or earlier:
+            with at.inside("filters").entered():
+                for handling in earlier:
+                    await handling._match()
+                route = await self._match()
             if route is None:
                 return None
-        self._scopes = route.scopes
+        self.route, self._scopes = route, route.scopes
         if earlier and isinstance(event, Message):
-            event.batch = (*(e for e in earlier if isinstance(e, Message)), event)
-            for message in earlier:
-                await _identify(message)
-        for each in (*earlier, event):
-            each._scopes, each._passed = route.scopes, route.middleware
-        self.reached = not route.middleware
-        call = self._call(route, 0) if route.middleware else route.handler.function(event)
-        return event._encode(await call)
+            event.batch = (*(h.event for h in earlier if isinstance(h.event, Message)), event)
+        if not at.prefix and not at.replay.reach(HANDLER):
+            at.replay.ride(HANDLER, "", route.name.encode())
+        if isinstance(event, Message) and route.gates and not at.prefix:
+            _keep_match(event)
+        if not route.middleware:
+            self.reached = True
+            result = await route.handler.function(event)
+        else:
+            result = await self._call(route, 0)
+            if not self.reached and at.replay.reach(at.prefix + _REACHED):
+                raise DoNotRetry("middleware has turned away a run that it had let through before")
+        return b"" if result is None else await event._conclude(result)
 
     async def _call(self, route: Route, depth: int) -> Any:
         """The middleware from `depth` on, and the handler inside it."""
-        event, outside = self.event, self.event._passed
-        event._passed = route.middleware[:depth]  # what the answer to a wait from here must pass
+        outside = passed.set(route.middleware[:depth])
         try:
             if depth < len(route.middleware):
                 call_next = functools.partial(self._call, route, depth + 1)
-                return await route.middleware[depth](event, call_next)
+                return await route.middleware[depth](self.event, call_next)
             self.reached = True
-            return await route.handler.function(event)
+            if not (at := here()).prefix and not at.replay.reach(_REACHED):
+                at.replay.ride(_REACHED, "", b"")
+            return await route.handler.function(self.event)
         finally:
-            event._passed = outside
+            passed.reset(outside)
 
     async def _match(self) -> Route | None:
-        for route in self._plan.routes:
-            if await self._accepts(route):
-                return route
-        return None
-
-    def _has_accepted(self, route: Route) -> bool:
-        return all(self._verdicts.get(gate, (False, None))[0] for gate in route.gates)
+        if not self._named:
+            for route in self._plan.routes:
+                if await self._accepts(route):
+                    return route
+            return None
+        if (named := self._plan.named(self._named)) is None:
+            raise HandlerGone(
+                f"its handler {self._named} is gone: bring that back and `lark-trio inbox retry` it"
+            )
+        await self._accepts(named)  # for what the filters fetch or note, whatever they say
+        self._scopes = named.scopes
+        return named
 
     async def _accepts(self, route: Route) -> bool:
         """Tests each gate once, however many routes lead through it and however often asked."""
         event, match = self.event, None
         self._scopes = route.scopes
-        if event._envelope.has_mentions and (route.gates or route.handler.order is not None):
-            await _identify(event)
+        # A message with mentions cannot be read until the bot knows its own id.
+        is_read = route.gates or route.handler.order is not None
+        if event._envelope.has_mentions and is_read and event._context.transport.bot is None:
+            await event.api.bot()
         for gate in route.gates:
+            depth = route.scopes.index(gate) + 1 if isinstance(gate, Scope) else None
             if gate not in self._verdicts:
-                inside = route.scopes.index(gate) + 1 if isinstance(gate, Scope) else None
-                self._scopes = route.scopes[:inside]
+                self._scopes = route.scopes[:depth]
                 self._verdicts[gate] = await self._test(gate, match)
             opened, match = self._verdicts[gate]
-            if not opened:
+            if not (opened or self._named or (depth and depth <= await self._depth_let_in(route))):
                 return False
         self._scopes = route.scopes
         if isinstance(event, Message):
@@ -232,8 +152,24 @@ class Handling:
                 return False, None
         return True, getattr(event, "match", None)
 
+    async def _depth_let_in(self, route: Route) -> int:
+        """A timer follows from an earlier event, as does a click on the card that answered it."""
+        envelope, (host, _, transport, _) = self.event._envelope, self.event._context
+        if self._let_in is None:
+            notes = envelope.body if envelope.is_timer else {}
+            if envelope.type == CARD_ACTION:
+                notes = await host.engine(card_notes.read, transport.values, envelope.card_id)
+                notes = notes if notes.get("user") == envelope.actor else {}
+            self._let_in = as_object(notes.get("let_in"))
+        return self._let_in.get(self._plan.label(route), 0)
 
-async def _identify(event: Event) -> None:
-    """A message with mentions cannot be read until the bot knows its own id."""
-    if event._envelope.has_mentions and event._context.transport.bot is None:
-        await event._context.api.bot()
+
+def _keep_match(message: Message) -> None:
+    """A filter that comes before the pattern, such as `max_age`, may keep a replay from it."""
+    replay = here().replay
+    if record := replay.reach(_MATCH):
+        pattern, flags, text, start = msgspec.json.decode(record.result)
+        message.match = message.match or re.compile(pattern, flags).search(text, start)
+    elif found := message.match:
+        parts = found.re.pattern, found.re.flags, found.string, found.start()
+        replay.ride(_MATCH, "", msgspec.json.encode(parts))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..._wire.envelope import MESSAGE
+from ..events.conditions import Filter
 from ..events.message import Message
-from .filter import Filter
 from .routes import Scope
 
 asks_for_help = Filter(

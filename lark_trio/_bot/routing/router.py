@@ -6,13 +6,13 @@ import inspect
 from collections.abc import Callable, Iterable
 from contextlib import asynccontextmanager
 from datetime import tzinfo
-from pathlib import PurePath
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 from ..._wire.envelope import CARD_ACTION, MESSAGE, TIMER
 from ..events import typed
 from ..events.card_action import CardAction
 from ..events.comment import COMMENT, Comment, load_if_for_bot
+from ..events.conditions import Condition, Filter
 from ..events.event import Event
 from ..events.message import Message
 from ..events.timer import Timer
@@ -23,14 +23,14 @@ from .checks import (
     check_batch,
     check_filters,
     check_order,
+    check_retries,
     check_signature,
     check_type,
 )
 from .cron import Cron
-from .filter import Condition, Filter
 from .help import asks_for_help, help_text
 from .manifest import declared
-from .routes import Function, Handler, Order, Scope, name_of
+from .routes import Function, Handler, Scope, name_in_file
 from .signatures import (
     CardActionType,
     CommentType,
@@ -47,7 +47,9 @@ from .signatures import (
     OnMessage,
     OnReaction,
     OnTimer,
+    Ordered,
     ReactionType,
+    Seconds,
     Span,
 )
 
@@ -69,41 +71,93 @@ class Registry:
 
     @overload
     def on(
-        self, event_type: MessageType, *filters: Callable[[Message], object]
+        self,
+        event_type: MessageType,
+        *filters: Callable[[Message], object],
+        ordered: Ordered[Message] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
     ) -> Callable[[OnMessage], OnMessage]: ...
     @overload
     def on(
-        self, event_type: CardActionType, *filters: Callable[[CardAction], object]
+        self,
+        event_type: CardActionType,
+        *filters: Callable[[CardAction], object],
+        ordered: Ordered[CardAction] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
     ) -> Callable[[OnCardAction], OnCardAction]: ...
     @overload
     def on(
-        self, event_type: ReactionType, *filters: Callable[[Reaction], object]
+        self,
+        event_type: ReactionType,
+        *filters: Callable[[Reaction], object],
+        ordered: Ordered[Reaction] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
     ) -> Callable[[OnReaction], OnReaction]: ...
     @overload
     def on(
-        self, event_type: MembershipType, *filters: Callable[[Membership], object]
+        self,
+        event_type: MembershipType,
+        *filters: Callable[[Membership], object],
+        ordered: Ordered[Membership] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
     ) -> Callable[[OnMembership], OnMembership]: ...
     @overload
     def on(
-        self, event_type: MenuType, *filters: Callable[[MenuClick], object]
+        self,
+        event_type: MenuType,
+        *filters: Callable[[MenuClick], object],
+        ordered: Ordered[MenuClick] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
     ) -> Callable[[OnMenu], OnMenu]: ...
     @overload
     def on(
-        self, event_type: CommentType, *filters: Callable[[Comment], object]
+        self,
+        event_type: CommentType,
+        *filters: Callable[[Comment], object],
+        ordered: Ordered[Comment] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
     ) -> Callable[[OnComment], OnComment]: ...
     @overload
     def on(
-        self, event_type: str, *filters: Callable[[Event], object]
+        self,
+        event_type: str,
+        *filters: Callable[[Event], object],
+        ordered: Ordered[Event] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
     ) -> Callable[[OnEvent], OnEvent]: ...
-    def on(self, event_type: str, *filters: Condition) -> Callable[[Any], Any]:
-        """Handle events of one type, concurrently. ``"*"`` gets what no other handler takes."""
-        return self._route("on", (check_type(event_type),), filters)
+    def on(
+        self,
+        event_type: str,
+        *filters: Condition,
+        ordered: Ordered[Any] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
+    ) -> Callable[[Any], Any]:
+        """Handle events of one type. ``"*"`` gets what no other handler takes, except timers.
+
+        Each decorator takes these.
+
+        :param ordered: A line in which its events run one at a time, as for `on_message`. By
+            default they run concurrently.
+        :param attempts: How many runs an event gets before it is dead.
+        :param retry_for: For how long a failed event is retried.
+        """
+        return self._route("on", (check_type(event_type),), filters, ordered, attempts, retry_for)
 
     def on_message(
         self,
         *filters: Callable[[Message], object],
-        ordered: bool | Literal["chat", "thread", "user"] | Callable[[Message], object] = True,
+        ordered: Ordered[Message] = True,
         batch: float | None = None,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
     ) -> Callable[[OnMessage], OnMessage]:
         """Handle a `Message`. Those of one line run one at a time, in the order of arrival.
 
@@ -112,49 +166,101 @@ class Registry:
         :param batch: A sender's messages less than this many seconds apart make one run. The
             handler gets the last, and ``message.batch`` has them all.
         """
-        order = check_order(ordered)
-        return self._route("on_message", (MESSAGE,), filters, order, check_batch(batch, order))
+        return self._route("on_message", (MESSAGE,), filters, ordered, attempts, retry_for, batch)
 
     def on_card_action(
-        self, *filters: Callable[[CardAction], object]
+        self,
+        *filters: Callable[[CardAction], object],
+        ordered: Ordered[CardAction] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
     ) -> Callable[[OnCardAction], OnCardAction]:
         """Handle a `CardAction`. A returned dict answers it."""
-        return self._route("on_card_action", (CARD_ACTION,), filters)
+        return self._route("on_card_action", (CARD_ACTION,), filters, ordered, attempts, retry_for)
 
     def on_reaction(
-        self, *filters: Callable[[Reaction], object]
+        self,
+        *filters: Callable[[Reaction], object],
+        ordered: Ordered[Reaction] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
     ) -> Callable[[OnReaction], OnReaction]:
         """Handle a `Reaction`, added or removed."""
-        return self._route("on_reaction", typed.REACTIONS, filters)
+        return self._route("on_reaction", typed.REACTIONS, filters, ordered, attempts, retry_for)
 
     def on_bot_added(
-        self, *filters: Callable[[Membership], object]
+        self,
+        *filters: Callable[[Membership], object],
+        ordered: Ordered[Membership] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
     ) -> Callable[[OnMembership], OnMembership]:
         """Handle a `Membership` when the bot joins a group."""
-        return self._route("on_bot_added", (typed.BOT_ADDED,), filters)
+        return self._route(
+            "on_bot_added", (typed.BOT_ADDED,), filters, ordered, attempts, retry_for
+        )
 
     def on_bot_removed(
-        self, *filters: Callable[[Membership], object]
+        self,
+        *filters: Callable[[Membership], object],
+        ordered: Ordered[Membership] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
     ) -> Callable[[OnMembership], OnMembership]:
         """Handle a `Membership` when the bot leaves a group."""
-        return self._route("on_bot_removed", (typed.BOT_REMOVED,), filters)
+        return self._route(
+            "on_bot_removed", (typed.BOT_REMOVED,), filters, ordered, attempts, retry_for
+        )
 
-    def on_menu(self, *filters: Callable[[MenuClick], object]) -> Callable[[OnMenu], OnMenu]:
+    def on_menu(
+        self,
+        *filters: Callable[[MenuClick], object],
+        ordered: Ordered[MenuClick] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
+    ) -> Callable[[OnMenu], OnMenu]:
         """Handle a `MenuClick`."""
-        return self._route("on_menu", (typed.MENU,), filters)
+        return self._route("on_menu", (typed.MENU,), filters, ordered, attempts, retry_for)
 
-    def on_comment(self, *filters: Callable[[Comment], object]) -> Callable[[OnComment], OnComment]:
+    def on_comment(
+        self,
+        *filters: Callable[[Comment], object],
+        ordered: Ordered[Comment] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
+    ) -> Callable[[OnComment], OnComment]:
         """Handle a `Comment` that mentions the bot. Its text is fetched before `filters` run."""
-        return self._route("on_comment", (COMMENT,), (Filter(load_if_for_bot), *filters))
+        return self._route(
+            "on_comment",
+            (COMMENT,),
+            (Filter(load_if_for_bot), *filters),
+            ordered,
+            attempts,
+            retry_for,
+        )
 
     def on_timer(
-        self, name: str, *filters: Callable[[Timer], object]
+        self,
+        name: str,
+        *filters: Callable[[Timer], object],
+        ordered: Ordered[Timer] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
     ) -> Callable[[OnTimer], OnTimer]:
         """Handle the `Timer` of each ``schedule(name, ...)`` when it falls due."""
-        return self._route("on_timer", (TIMER + check_name(name),), filters)
+        return self._route(
+            "on_timer", (TIMER + check_name(name),), filters, ordered, attempts, retry_for
+        )
 
     def on_schedule(
-        self, cron: str, *, timezone: str | tzinfo, name: str | None = None
+        self,
+        cron: str,
+        *,
+        timezone: str | tzinfo,
+        name: str | None = None,
+        ordered: Ordered[Timer] = False,
+        attempts: int | None = None,
+        retry_for: Seconds | None = None,
     ) -> Callable[[OnTimer], OnTimer]:
         """Handle a `Timer` at each time that a cron expression names.
 
@@ -164,12 +270,10 @@ class Registry:
         schedule = Cron.parse(cron, timezone)
 
         def register(fn: OnTimer) -> OnTimer:
-            # Its module's name would be "__main__" or not, depending on how the bot is started.
-            file = getattr(getattr(inspect.unwrap(fn), "__code__", None), "co_filename", "")
-            called = name or f"{PurePath(file).stem}.{name_of(fn)} {schedule}"[-LONGEST_NAME:]
+            called = name or f"{name_in_file(fn)} {schedule}"[-LONGEST_NAME:]
             if called in self._scope.schedules:
                 raise ValueError(f"there is a schedule called {called!r}: give this one a name=")
-            self.on_timer(called)(fn)
+            self.on_timer(called, ordered=ordered, attempts=attempts, retry_for=retry_for)(fn)
             self._scope.schedules[called] = schedule
             return fn
 
@@ -203,7 +307,7 @@ class Registry:
         return fn
 
     def on_error(self, fn: OnError) -> OnError:
-        """Call ``async def fn(event, error)`` after each failed run, which stays failed."""
+        """Call ``async def fn(event, error)`` once for each event that is given up."""
         check_async(fn, "event", "error")
         self._scope.error_hooks.append(fn)
         return fn
@@ -235,16 +339,21 @@ class Registry:
         decorator: str,
         types: tuple[str, ...],
         conditions: tuple[Condition, ...],
-        order: Order = None,
-        batch: float = 0,
+        ordered: object,
+        attempts: object,
+        retry_for: object,
+        batch: object = None,
     ) -> Callable[[Fn], Fn]:
         # A decorator with no parentheses gets its handler in place of a filter.
         bare = f"write @client.{decorator}(...) with parentheses, over an `async def`. "
-        filters = check_filters(conditions, bare)
+        filters, order = check_filters(conditions, bare), check_order(ordered)
+        pause, retries = check_batch(batch, order), check_retries(attempts, retry_for)
+        if order is False and decorator != "on_message":  # only a message has lines to go ahead of
+            order = None
 
         def register(fn: Fn) -> Fn:
             check_async(fn, "event")
-            self._scope.add(Handler(fn, types, filters, order, batch))
+            self._scope.add(Handler(fn, types, filters, order, pause, retries))
             return fn
 
         return register

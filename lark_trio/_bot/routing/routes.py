@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator
+import dataclasses
+import functools
+import inspect
+import itertools
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Literal
-from weakref import WeakSet
+from pathlib import PurePath
+from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
+from ..._wire.envelope import TIMER
 from ..._wire.needs import Needs
+from ..events.conditions import Filter
 from .cron import Cron
-from .filter import Filter
+from .reach import Reach, Way, check_pair
 
 ANY = "*"
 LINES = ("chat", "thread", "user")
@@ -19,9 +27,16 @@ Function = Callable[..., Awaitable[Any]]
 #: One middleware.
 Layer = Function
 Lifespan = Callable[[Any], AbstractAsyncContextManager[Any]]
-#: A message's line: one of `LINES`, a function that names it, or False to go ahead of all lines.
-#: None is for handlers other than `on_message`'s, which have neither a line nor priority.
+#: An event's line: one of `LINES`, a function that names it, or False to go ahead of all lines.
+#: None is for neither a line nor priority.
 Order = str | Callable[[Any], object] | Literal[False] | None
+
+
+class Retries(NamedTuple):
+    """When a failed event is dead: after so many runs, or so many seconds. None says nothing."""
+
+    attempts: int | None = None
+    seconds: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +49,12 @@ class Handler:
     order: Order = None
     #: The pause, in seconds, that ends a batch. 0 makes none.
     batch: float = 0
+    retries: Retries = Retries()  # noqa: RUF009
+
+    @functools.cached_property
+    def name(self) -> str:
+        """Its module's name would be "__main__" or not, depending on how the bot is started."""
+        return name_in_file(self.function)
 
 
 @dataclass(frozen=True)
@@ -46,17 +67,17 @@ class Route:
     #: Those of the routers and the handler that have filters, outermost first.
     gates: tuple[Scope | Handler, ...]
     middleware: tuple[Layer, ...]
+    #: What a journal knows it by. No other route for the same type has it.
+    name: str = ""
 
-    @classmethod
-    def of_wait(
-        cls, filters: tuple[Filter, ...], scopes: tuple[Scope, ...], middleware: tuple[Layer, ...]
-    ) -> Route:
-        """The way to a handler that is running already, so that its end has nothing to do."""
+    def to_wait(self, filters: Sequence[Any], middleware: Sequence[Layer] | None) -> Route:
+        """The way for an answer to a wait of this handler. Its end has nothing to do."""
 
         async def arrive(event: object) -> None: ...
 
-        handler = Handler(arrive, (), filters, "chat")
-        return cls(handler, scopes, (handler,) if filters else (), middleware)
+        handler = Handler(arrive, (), tuple(filters), "chat")
+        layers = self.middleware if middleware is None else tuple(middleware)
+        return Route(handler, self.scopes, (handler,) if filters else (), layers)
 
 
 class Plan:
@@ -76,6 +97,30 @@ class Plan:
         )
         self.special = [r for r in self.routes if r.handler.order != self.usual or r.handler.batch]
 
+    def named(self, name: str) -> Route | None:
+        """It may have moved to another file, if no other has its function's name."""
+        exact = [route for route in self.routes if route.name == name]
+        bare = name.rpartition(".")[2]
+        found = exact or [route for route in self.routes if route.name.rpartition(".")[2] == bare]
+        return found[0] if len(found) == 1 else None
+
+    def label(self, route: Route) -> str:
+        """A lone route needs no name, and so can be renamed."""
+        return route.name if len(self.routes) > 1 else ""
+
+    def let_in(self, earlier: Route) -> dict[str, int]:
+        """For an event that follows from one that went by `earlier`.
+
+        By each route's label: how many of its scopes have let that one in, and so let this one in.
+        """
+        depths = {}
+        for route in self.routes:
+            shared = [a is b for a, b in zip(route.scopes, earlier.scopes, strict=False)]
+            depth = shared.index(False) if False in shared else len(shared)
+            if any(scope.filters for scope in route.scopes[:depth]):
+                depths[self.label(route)] = depth
+        return depths
+
 
 class Scope:
     """All that one client or router has registered."""
@@ -84,43 +129,59 @@ class Scope:
         self.filters = filters
         self.middleware: list[Layer] = []
         self.error_hooks: list[Function] = []
-        #: On a client's own scope: an error hook that runs before all others.
-        self.witness: Function | None = None
         self.lifespans: list[Lifespan] = []
         #: By the name of the timer that each one sets off.
         self.schedules: dict[str, Cron] = {}
         #: What it needs of the app, beyond what its handlers imply.
         self.declared = Needs()
         self._members: list[Handler | Scope] = []
-        self._parents: WeakSet[Scope] = WeakSet()
-        #: Replaced whole, as the engine may be reading it from another thread.
-        self._plans = {ANY: Plan([])}
+        #: Those that include it, and its index in each.
+        self._parents = WeakKeyDictionary[Scope, int]()
+        self._reach = Reach()
+        #: Replaced at each change, as the engine may be filling the old one from another thread.
+        self._plans: dict[str, Plan] = {}
 
     @property
     def types(self) -> frozenset[str]:
         """Those that a handler names, here or in all that this includes."""
-        return frozenset(self._plans) - {ANY}
+        return frozenset(way.kind for way in self._reach.ways) - {ANY}
 
     def plan(self, kind: str) -> Plan:
-        plans = self._plans
-        return plans.get(kind) or plans[ANY]
+        if ANY not in (plans := self._plans):
+            plans.update(self._make_plans())
+        return plans.get(kind) or (_NO_PLAN if kind.startswith(TIMER) else plans[ANY])
 
     def add(self, member: Handler | Scope) -> None:
         """Changes nothing if it raises."""
         if isinstance(member, Scope):
             if self in member.walk():
                 raise ValueError("a router cannot include itself, or a router that includes it")
-            if member in self._members:
+            if self in member._parents:
                 raise ValueError("this router is included here already: include it once")
-        self._members.append(member)
-        try:
-            self.replan()
-        except ValueError:
-            self._members.pop()
-            self.replan()
-            raise
+            ways = member._reach.ways
+        else:
+            greedy, name = not member.filters, name_of(member.function)
+            ways = [Way(kind, (), (), greedy, name) for kind in member.types]
+        found = [pair for way in ways for pair in self._seen_from_above(way, len(self._members))]
+        for scope, way in found:
+            scope._reach.check(way)
+        if isinstance(member, Handler):  # whose router may be included in two places
+            for (one, first), (other, second) in itertools.product(found, found):
+                if one is other and first.is_greedy and first.kind == second.kind:
+                    check_pair(first, second)
+        for scope, way in found:
+            scope._reach.add(way)
         if isinstance(member, Scope):
-            member._parents.add(self)
+            member._parents[self] = len(self._members)
+        self._members.append(member)
+        self.replan()
+
+    def _seen_from_above(self, way: Way, index: int) -> Iterator[tuple[Scope, Way]]:
+        """A way from our member at `index`, as each scope from here up has it."""
+        gates = (self, *way.gates) if self.filters else way.gates
+        yield self, (way := way._replace(position=(index, *way.position), gates=gates))
+        for parent, ours in self._parents.items():
+            yield from parent._seen_from_above(way, ours)
 
     def walk(self) -> Iterator[Scope]:
         """This scope, then all that it includes."""
@@ -131,18 +192,21 @@ class Scope:
 
     def replan(self) -> None:
         """After a change, here and in all that include this."""
-        by_type: dict[str, list[Route]] = {ANY: []}
+        self._plans = {}
+        for parent in self._parents:
+            parent.replan()
+
+    def _make_plans(self) -> dict[str, Plan]:
+        by_type: dict[str, list[Route]] = {}
         for route in self._routes(()):
             for kind in route.handler.types:
                 by_type.setdefault(kind, []).append(route)
-        for kind, routes in by_type.items():
-            _check_reachable(kind, routes)
-        self._plans = {
-            kind: Plan(routes + ([] if kind == ANY else by_type[ANY]))
+        rest = by_type.pop(ANY, [])
+        plans = {
+            kind: Plan(_with_names(routes if kind.startswith(TIMER) else routes + rest))
             for kind, routes in by_type.items()
         }
-        for parent in self._parents:
-            parent.replan()
+        return plans | {ANY: Plan(_with_names(rest))}
 
     def _routes(self, above: tuple[Scope, ...]) -> Iterator[Route]:
         scopes = (*above, self)
@@ -155,18 +219,23 @@ class Scope:
                 yield Route(member, scopes, tuple(s for s in steps if s.filters), middleware)
 
 
-def _check_reachable(kind: str, routes: list[Route]) -> None:
-    greedy: list[Route] = []
+_NO_PLAN = Plan([])
+
+
+def _with_names(routes: list[Route]) -> list[Route]:
+    """Functions that one factory has made have one name, and are told apart by their order."""
+    seen, named = Counter[str](), []
     for route in routes:
-        for earlier in greedy:
-            if set(earlier.gates) <= set(route.gates):
-                first, second = name_of(earlier.handler.function), name_of(route.handler.function)
-                raise ValueError(
-                    f"{second} can never run: {first} takes every {kind!r} event, and only "
-                    f"the first match runs. Give {first} a filter, move it last, or merge them"
-                )
-        if not route.handler.filters:
-            greedy.append(route)
+        seen[name := route.handler.name] += 1
+        named.append(
+            dataclasses.replace(route, name=f"{name} {seen[name]}" if seen[name] > 1 else name)
+        )
+    return named
+
+
+def name_in_file(fn: Callable[..., object]) -> str:
+    file = getattr(getattr(inspect.unwrap(fn), "__code__", None), "co_filename", "")
+    return f"{PurePath(file).stem}.{name_of(fn)}"
 
 
 def name_of(fn: object) -> str:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from datetime import timedelta
 from typing import Any, Literal, TypeVar
 
 from ..events.card_action import CardAction
@@ -19,6 +20,11 @@ from ..events.typed import Membership, MenuClick, Reaction
 
 #: A middleware's second argument. It runs the rest, and gives the handler's result.
 CallNext = Callable[[], Awaitable[Any]]
+
+E = TypeVar("E")
+#: An event's line.
+Ordered = bool | Literal["chat", "thread", "user"] | Callable[[E], object]
+Seconds = float | timedelta
 
 OnEvent = TypeVar("OnEvent", bound=Callable[[Event], Awaitable[object]])
 OnMessage = TypeVar("OnMessage", bound=Callable[[Message], Awaitable[object]])

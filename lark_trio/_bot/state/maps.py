@@ -13,14 +13,16 @@ import msgspec
 from ..._base.host import Host
 from ..._base.json import dump
 from ..._base.values import Change, Special, Values
+from ..._journal import state
+from ..._journal.effects import digest, here
 from .storable import check_key, check_seconds, encode
 
 
 class StateMap:
     """JSON values by key, kept in the client's inbox. A value takes 64 KiB at most.
 
-    If the inbox fails or is full, a method raises `InboxError`. After a failure, a write may have
-    happened or not.
+    A handler that runs again does not repeat a write. If the inbox fails or is full, a method
+    raises `InboxError`. After a failure, a write may have happened or not.
     """
 
     def __init__(self, values: Values, host: Host, tenant: str = "", *owner: str) -> None:
@@ -30,18 +32,17 @@ class StateMap:
 
     async def get(self, key: str | int, default: Any = None) -> Any:
         """A copy of the value, or `default` if there is none."""
-        found = await self._host.engine(self._values.get, self._name(key))
+        found = await self._host.engine(state.get, here(), self._values, self._name(key))
         return default if found is None else msgspec.json.decode(found)
 
     async def set(self, key: str | int, value: Any, ttl: float | timedelta | None = None) -> None:
         """Store a value. It lasts for `ttl` seconds, or until it is deleted."""
         change = Change(self._name(key), encode(value), math.inf if ttl is None else _ttl(ttl))
-        await self._host.engine(self._values.write, change)
+        await self._host.engine(state.put, here(), self._values, change, key)
 
     async def delete(self, key: str | int) -> bool:
         """Remove a value. Of several calls at once, only one gets true."""
-        change = Change(self._name(key), None)
-        return await self._host.engine(self._values.write, change) is not None
+        return await self._host.engine(state.delete, here(), self._values, self._name(key))
 
     async def update(
         self,
@@ -58,7 +59,7 @@ class StateMap:
         """
         if not callable(fn):
             raise TypeError("update takes a function from the old value to the new one")
-        name, first = self._name(key), encode(default)
+        at, values, name, first = here(), self._values, self._name(key), encode(default)
         change = Change(name, None, Special.SAME if ttl is None else _ttl(ttl))
 
         async def apply(old: bytes) -> bytes:
@@ -71,17 +72,19 @@ class StateMap:
                 )
             return encode(new)
 
-        async def until_unopposed() -> bytes:
-            async with self._values.lock(name):  # so only other replicas make it start again
-                old = await self._values.get(name)
-                while True:
-                    new = await self._host.call(apply, old or first)
-                    found = await self._values.write(change._replace(value=new, only_if=old))
-                    if found == old:
-                        return new
-                    old = found
+        async def until_unopposed() -> Any:
+            at.replay.reads.pop(name, None)
+            async with values.lock(name):  # so only other replicas make it start again
+                with at.effect(f"update {(subject := digest(name))}", subject) as effect:
+                    old = None if effect.found else await values.get(name)
+                    while effect.found is None:
+                        with effect.inner.entered():
+                            new = await self._host.call(apply, old or first)
+                        write = change._replace(value=new, only_if=old)
+                        old = await state.write(at, effect, values, write, new, sets=False)
+            return effect.json()
 
-        return msgspec.json.decode(await self._host.engine(until_unopposed))
+        return await self._host.engine(until_unopposed)
 
     def _name(self, key: str | int) -> str:
         if not all(self._owner[1:]):

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 import uuid
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from ..._base.host import Host
 from ..._base.json import dump
 from ..._base.values import Change, Values
+from ..._journal import state
+from ..._journal.effects import digest, here
 from ..._wire.envelope import MAX_NAME, TIMER
-from ..._wire.timers import Setter, timer_payload
+from ..._wire.timers import Setter, timer_name, timer_payload
 from .storable import check_key, check_seconds, encode
 
 LONGEST_NAME = MAX_NAME - len(TIMER)
@@ -33,6 +36,8 @@ class Scheduler:
     values: Values
     host: Host
     setter: Setter
+    #: For a timer's type: see `Plan.let_in`.
+    let_in: Callable[[str], Mapping[str, int]] = lambda kind: {}
 
     async def schedule(
         self,
@@ -40,26 +45,30 @@ class Scheduler:
         data: object,
         after: float | timedelta | None,
         at: datetime | None,
-        key: str | int,
+        key: str | int | None,
     ) -> str:
-        where, key = self._name(name, key), check_key(key)
+        place, given = here(), None if key is None else check_key(key)
+        subject = digest(timer_name(check_name(name), given or "", self.setter))
         data = {} if data is None else data
         encode(data)
 
-        async def store() -> None:
+        async def store() -> str:
             due = _due(after, at, self.values.now())
-            payload = timer_payload(f"timer_{uuid.uuid4().hex}", name, key, data, due, self.setter)
-            await self.values.write(Change(where, payload, due=due))
+            with place.effect(f"timer {subject}") as effect:
+                if effect.found is None:
+                    key = effect.seed if given is None else given
+                    effect.subject = digest(where := timer_name(name, key, self.setter))
+                    event_id, let_in = f"timer_{uuid.uuid4().hex}", self.let_in(TIMER + name)
+                    payload = timer_payload(event_id, name, key, data, due, self.setter, let_in)
+                    change = Change(where, payload, due=due)
+                    await state.write(place, effect, self.values, change, dump(key).encode())
+            return str(effect.json())
 
-        await self.host.engine(store)
-        return key
+        return await self.host.engine(store)
 
     async def unschedule(self, name: str, key: str | int) -> bool:
-        change = Change(self._name(name, key), None)
-        return await self.host.engine(self.values.write, change) is not None
-
-    def _name(self, name: str, key: str | int) -> str:
-        return "timer/" + dump([self.setter.tenant, check_name(name), check_key(key)])
+        where = timer_name(check_name(name), check_key(key), self.setter)
+        return await self.host.engine(state.delete, here(), self.values, where)
 
 
 def _due(after: object, at: object, now: float) -> float:

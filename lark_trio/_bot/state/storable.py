@@ -12,28 +12,29 @@ MAX_DEPTH = 64
 MAX_KEY = 1024
 
 
-def encode(value: object) -> bytes:
+def encode(value: object, limit: int = MAX_BYTES) -> bytes:
     """Only what will read back as it was, except that a tuple becomes a list."""
-    _check(value, 0)
-    if len(encoded := dump(value).encode()) > MAX_BYTES:
+    if _check(value, 0, limit) < 0 or len(encoded := dump(value).encode()) > limit:
         raise ValueError(
-            f"this value takes {len(encoded):,} bytes as JSON, and the most is {MAX_BYTES:,}: "
-            "trim it, or split it over several keys"
+            f"this value takes more than {limit:,} bytes as JSON, which is the most: trim it, or "
+            "split it over several keys"
         )
     return encoded
 
 
-def _check(value: object, depth: int) -> None:
+def _check(value: object, depth: int, room: int) -> int:
+    """Returns what is left of `room` at most. It stops at none, as shared parts can be vast."""
     if depth > MAX_DEPTH:
         raise ValueError(f"this value holds itself, or is nested over {MAX_DEPTH} deep: flatten it")
     if isinstance(value, dict):
-        for name, item in value.items():
-            if not isinstance(name, str):
-                raise TypeError(f"JSON's keys are str, not {type(name).__name__}: convert them")
-            _check(item, depth + 1)
-    elif isinstance(value, list | tuple):
+        if stray := [name for name in value if not isinstance(name, str)]:
+            raise TypeError(f"JSON's keys are str, not {type(stray[0]).__name__}: convert them")
+        room -= sum(map(len, value))
+        value = list(value.values())
+    if isinstance(value, list | tuple):
         for item in value:
-            _check(item, depth + 1)
+            if (room := _check(item, depth + 1, room)) < 0:
+                break
     elif isinstance(value, float) and not math.isfinite(value):
         raise ValueError(f"JSON has no {value}: store None or a str in its place")
     elif not isinstance(value, str | int | float | None):
@@ -41,6 +42,7 @@ def _check(value: object, depth: int) -> None:
             f"a {type(value).__name__} is not JSON: store a dict, a list, a str, a number, a bool "
             "or None"
         )
+    return room - 1 - (len(value) if isinstance(value, str) else 0)
 
 
 def check_key(key: object) -> str:
@@ -56,6 +58,8 @@ def check_seconds(name: str, value: object) -> float:
     seconds = value.total_seconds() if isinstance(value, timedelta) else value
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
         raise TypeError(f"{name} is a number of seconds or a timedelta, not {type(value).__name__}")
+    if isinstance(seconds, int) and seconds.bit_length() > 1000:
+        raise ValueError(f"{name} is far too large to be a number of seconds")
     if math.isnan(seconds):
         raise ValueError(f"{name} is a number of seconds, not nan")
     return seconds

@@ -1,7 +1,7 @@
 """Keeping a captured request from running again.
 
 An event may come again in earnest, so one within its span goes on to the engine, whose table of
-ids outlasts that span. A callback never does, and no inbox stores it, so it is noted here.
+ids outlasts that span. A callback never does, and may have no id, so it is noted here.
 """
 
 from __future__ import annotations

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from ..._base.errors import InboxError, LarkError, LoginError
+from ..._base.errors import InboxError
 from ..._base.json import dump
 from ..._base.settings import Settings
 from ..._base.source import Sink
@@ -22,8 +22,6 @@ from .replays import Replays
 
 log = logging.getLogger("lark_trio.webhook")
 
-#: For the platform to say that the credentials are wrong.
-LOGIN_WAIT = 2.0
 #: For the store to say whether a callback is a replay.
 STORE_WAIT = 1.0
 #: Larger bodies are checked in a thread, one at a time, so that they hold up no usual one.
@@ -36,14 +34,14 @@ class Webhook:
     def __init__(
         self,
         settings: Settings,
-        log_in: Callable[[], Awaitable[object]] | None,
+        check_login: Callable[[], Awaitable[None]],
         replays: Replays,
         board: Board,
         counters: Counters,
         sink: Sink,
     ) -> None:
         self._settings = settings
-        self._log_in = log_in
+        self._check_login = check_login
         self._replays = replays
         self._board = board
         self._counters = counters
@@ -70,7 +68,7 @@ class Webhook:
     async def run(self, on_open: Callable[[], None]) -> None:
         """Until `close`. It raises a `LoginError` if the platform refuses the app at the start."""
         with self._starting:
-            await self._try_credentials()
+            await self._check_login()
         if self._starting.cancel_called:
             return
         async with open_nursery() as nursery:
@@ -97,18 +95,6 @@ class Webhook:
         else:
             exchange.arrived = trio.current_time() - exchange.reading_time
             self._tasks.start_soon(self._see_through, exchange)
-
-    async def _try_credentials(self) -> None:
-        """An API that is out of reach is no reason to turn events away."""
-        if self._log_in is None:
-            return
-        try:
-            with trio.move_on_after(LOGIN_WAIT):
-                await self._log_in()
-        except LoginError:
-            raise
-        except LarkError as error:
-            log.warning("%s: cannot check the credentials: %s", self._settings.app_id, error)
 
     async def _see_through(self, exchange: Exchange) -> None:
         """A cancelled client still owes its last answers, so this lasts until one has left."""

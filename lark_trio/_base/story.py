@@ -1,0 +1,65 @@
+"""What happens to each event, told once to all who listen: counters, the log and watchers."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from .stats import Counters
+
+log = logging.getLogger("lark_trio.handlers")
+
+Step = Literal["stored", "began", "call", "waits", "resumed"]
+#: These are counted.
+Outcome = Literal[
+    "handled",
+    "unhandled",
+    "failed",
+    "dead",
+    "duplicate",
+    "refused",
+    "relayed",
+    "unreadable",
+    "cancelled",
+]
+
+
+class Happening(NamedTuple):
+    #: A message's id, or else the event's.
+    key: str
+    type: str
+    what: Step | Outcome
+    #: Such as the handler's name, the call and how it went, or what a run waits for.
+    detail: str = ""
+    error: BaseException | None = None
+
+
+class Story:
+    def __init__(self, counters: Counters) -> None:
+        self.counters = counters
+        #: Called on the engine's thread. They neither wait nor raise.
+        self.watchers: list[Callable[[Happening], None]] = []
+
+    def count(
+        self,
+        key: str,
+        kind: str,
+        outcome: Outcome,
+        detail: str = "",
+        error: BaseException | None = None,
+    ) -> None:
+        self.counters.count(kind, outcome)
+        self.tell(key, kind, outcome, detail, error)
+
+    def tell(
+        self,
+        key: str,
+        kind: str,
+        what: Step | Outcome,
+        detail: str = "",
+        error: BaseException | None = None,
+    ) -> None:
+        log.debug("event %r (%r): %s %s", key, kind, what, detail)
+        for watcher in self.watchers:
+            watcher(Happening(key, kind, what, detail, error))

@@ -1,0 +1,334 @@
+"""The engine's side of the inbox: what arrives goes in, and what is ours to run comes out."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import math
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+import trio
+
+from .._base.errors import InboxError
+from .._base.story import Outcome
+from .._bot.events.wanted import addresses_of
+from .._journal.records import Journal
+from .._store.contract import Added, Addition, Committed, Pending, Room
+from .._store.entry import Entry
+from .._store.inbox import FAILURE_PAUSE
+from .._wire.envelope import CALLBACKS, parse
+from .acks import Acks
+from .forwarding import Forwarding
+from .job import Job
+from .questions import expect_waits
+from .shared import Shared
+
+log = logging.getLogger("lark_trio.inbox")
+
+#: Acks have a deadline and handlers have none. So when this many events are acked within this
+#: time, which only a burst makes, handlers are held back for as long again.
+BURST, BURST_TIME = 50, 0.04
+#: Lines that wait for another replica ask again this often.
+RECHECK = 5.0
+#: The most waiting events that one commit reads.
+FETCH = 200
+#: The share of a lease for which we trust it.
+TRUST = 0.9
+
+_OUTCOMES: dict[Added, Outcome] = {
+    Added.RELAYED: "relayed",
+    Added.FORWARDED: "relayed",
+    Added.KNOWN: "duplicate",
+    Added.REFUSED: "refused",
+    Added.FULL: "refused",
+}
+
+
+class Supply:
+    """Only what the store hands out is put in line, so lines follow the order of storing."""
+
+    def __init__(self, shared: Shared, forwarding: Forwarding) -> None:
+        self._shared = shared
+        self._inbox = shared.inbox
+        self._forwarding = forwarding
+        #: Accepted and not yet in the store, oldest first, and whether each is wanted here.
+        self.unstored: OrderedDict[Job, bool] = OrderedDict()
+        self.is_closed = False
+        #: Told when the first timer falls due.
+        self.on_timer: Callable[[float], None] = lambda due: None
+        #: What the last commit said.
+        self.last = Committed(more=True)
+        #: Counts the times that we have let go of all events, and the last that the store knows of.
+        self._losses = self._losses_told = 0
+        self._trusted_until = math.inf
+        self._committed = trio.lowlevel.ParkingLot()
+        self._next_recheck = self._burst_began = -math.inf
+        self._burst = 0
+
+    def add(self, job: Job, is_wanted: bool) -> None:
+        self._shared.backlog.add(job)
+        self.unstored[job] = is_wanted
+        self._inbox.want_commit()
+
+    async def wait_until(self, condition: Callable[[], object]) -> None:
+        """It is tested after each commit."""
+        while not condition():
+            await self._committed.park()
+
+    async def next_commit(self) -> None:
+        """Until one has been made that began after this call."""
+        for _ in range(2):
+            self._inbox.want_commit()
+            await self._committed.park()
+
+    async def read_journal(self, job: Job) -> None:
+        """After a write whose answer was lost, only the store knows whether it was made."""
+        entry = job.entry
+        entry.is_fetched = True
+        for event in (await self._inbox.saved(entry)).fetched:
+            if event.key == entry.key:
+                entry.journal, job.run = Journal(event.journal), None
+
+    def give_up_unstored(self) -> list[Job]:
+        jobs = list(self.unstored)
+        self.unstored.clear()
+        for job in jobs:
+            job.acks.refuse()
+            self._shared.backlog.remove(job)
+        return jobs
+
+    async def keep_committing(self) -> NoReturn:
+        while True:
+            deadline = self.last.next_deadline
+            await self._inbox.wait_until_wanted(
+                self._inbox.clock.by_trio(deadline) if deadline < math.inf else deadline
+            )
+            try:
+                await self.commit(self._oldest_unstored())
+            except InboxError:  # the inbox has logged it
+                await self._sit_out_failure()
+
+    async def listen(self) -> NoReturn:
+        while True:
+            await self._inbox.store.wait_for_news()
+            self._inbox.want_commit()
+
+    async def mind_lease(self) -> NoReturn:
+        """Our runs end before another replica may begin them."""
+        while True:
+            await trio.sleep_until(self._trusted_until)
+            if trio.current_time() >= self._trusted_until:
+                self._lose_all()
+                await self.wait_until(lambda: trio.current_time() < self._trusted_until)
+
+    async def commit(self, jobs: Sequence[Job] = ()) -> None:
+        """Store these and acknowledge them, and put in line whatever the store has for us."""
+        shared, room = self._shared, self._room(jobs)
+        losses = self._losses
+        result = await self._commit([self._addition(job) for job in jobs], room)
+        pending = result.pending if losses == self._losses and not self.is_closed else []
+        arrived = [(job, event.waiters) for event in pending if (job := self._take_in(event))]
+        for job, added in zip(jobs, result.added or [Added.REFUSED] * len(jobs), strict=True):
+            if job in self.unstored:  # a duplicate, another's, or one for a later page
+                self._see_off(job, added)
+
+        # Whoever waits for these must be ready for them first.
+        known, waiters = shared.backlog.jobs, (key for _, keys in arrived for key in keys)
+        asleep = [key for key in dict.fromkeys(waiters) if key not in known]
+        due = () if self._inbox.is_stopping else dict.fromkeys(result.overdue)
+        overdue = [key for key in due if key not in known and not self._inbox.has_ended(key)]
+        if asleep or (overdue and room):
+            await self._wake([*asleep, *overdue[: room.events if room else 0]])
+        for job, _ in arrived:
+            if not job.is_lost:
+                shared.line_up(job, shared.handlers.place(job.envelope, job.handler))
+        self._committed.unpark_all()
+        is_more = (result.more or overdue) and not self.is_closed
+        if self.unstored or (is_more and (room := self._room([])) and min(room) > 0):
+            self._inbox.want_commit()
+
+    async def _commit(
+        self,
+        additions: Sequence[Addition] = (),
+        room: Room | None = None,
+        fetch: Sequence[str] = (),
+    ) -> Committed:
+        shared, began = self._shared, trio.current_time()
+        result = await self._inbox.commit(additions, room, fetch)
+        self._trusted_until = began + TRUST * self._inbox.store.lease
+        if result.was_dismissed:
+            self._lose_all()
+            self._inbox.want_commit()
+        if room is not None:
+            self.last = result
+        for key in result.lost:
+            if (job := shared.backlog.jobs.get(key)) and job not in self.unstored:
+                self._lose(job)
+        for key in result.unblocked:
+            if job := shared.backlog.jobs.get(key):
+                shared.lines.unblock(job)
+        if began >= self._next_recheck:
+            self._next_recheck = began + RECHECK
+            shared.lines.unblock_shared()
+        for note in result.notes:
+            self._forwarding.read(note)
+        if result.next_timer < math.inf:
+            self.on_timer(result.next_timer)
+        return result
+
+    async def _sit_out_failure(self, fetch: Sequence[str] = ()) -> Committed:
+        """Until a commit works that adds nothing, as it may be the additions that fail."""
+        self._next_recheck = -math.inf
+        while True:
+            for job in list(self.unstored):
+                self._see_off(job, Added.REFUSED)
+            self._committed.unpark_all()
+            await trio.sleep(FAILURE_PAUSE)
+            try:
+                result = await self._commit(fetch=fetch)
+            except InboxError:
+                self._shared.lines.hold(self._inbox)  # their runs could record nothing
+            else:
+                self._shared.lines.let_go(self._inbox)
+                self._inbox.want_commit()
+                return result
+
+    # What goes in
+
+    def _oldest_unstored(self) -> list[Job]:
+        pace = self._inbox.pace
+        oldest = list(itertools.islice(self.unstored, pace.rows))
+        sizes = itertools.accumulate((len(job.envelope.raw) for job in oldest), initial=0)
+        return [job for job, before in zip(oldest, sizes, strict=False) if before < pace.bytes]
+
+    def _addition(self, job: Job) -> Addition:
+        shared, event, line = self._shared, job.envelope, ""
+        if self._inbox.is_shared and shared.handlers.plan(event.type).spans_chats:
+            line = shared.stored_line(job, shared.handlers.place(event))
+        where = event.scoped(event.chat_id), event.actor, job.addresses, line
+        return Addition(
+            event.key, event.type, event.raw, *where, event.is_callback, self.unstored[job]
+        )
+
+    def _see_off(self, job: Job, added: Added) -> None:
+        del self.unstored[job]
+        self._shared.backlog.remove(job)
+        if (outcome := _OUTCOMES.get(added)) == "refused":
+            job.acks.refuse()
+        elif added is Added.FORWARDED:
+            job.acks.note_stored()
+            self._forwarding.await_result(job.entry.key, job.acks)
+        else:
+            job.acks.accept()
+        if outcome is not None:
+            self._shared.story.count(job.entry.key, job.entry.type, outcome)
+
+    # What comes out
+
+    def _room(self, adding: Sequence[Job]) -> Room | None:
+        """What is added leaves its place to whatever is next in the store, usually itself."""
+        shared, pace = self._shared, self._inbox.pace
+        if self._losses != self._losses_told:
+            if any(job.is_lost for job in shared.backlog.jobs.values()):
+                return None  # their runs are unwinding, and they may be handed out again
+            self._losses_told = self._losses
+            self._inbox.store.start_over()
+        events, size = shared.backlog.room(shared.lines.slots_spoken_for, shared.waits.any_open)
+        return Room(
+            min(events, pace.rows) + len(adding),
+            min(size, pace.bytes) + sum(len(job.envelope.raw) for job in adding),
+        )
+
+    def _take_in(self, event: Pending) -> Job | None:
+        """None if we have it in line already, or are through with it."""
+        job = self._shared.backlog.jobs.get(event.key)
+        if self._inbox.has_ended(event.key) or (job is not None and job not in self.unstored):
+            return None
+        if job is None:
+            job = self._recover(event)
+        else:
+            del self.unstored[job]
+            self._acknowledge(job)
+        if job is not None:
+            entry, job.number, job.came = (
+                job.entry,
+                event.seq,
+                event.came or self._inbox.clock.now(),
+            )
+            entry.line, entry.must_ask = event.line, event.asks
+            entry.failures, entry.starts = event.failures, event.starts
+            if event.journal:
+                entry.journal = Journal(event.journal)
+                expect_waits(job, self._shared.waits)
+            self._shared.story.tell(entry.key, entry.type, "stored")
+        return job
+
+    def _acknowledge(self, job: Job) -> None:
+        """All else is the same for every store. In memory, an ack is the last chance for a 500."""
+        job.acks.note_stored()
+        event = job.envelope
+        if event.is_timer or (self._inbox.store.is_durable and not event.is_callback):
+            job.acks.accept()
+            self._burst += not event.is_timer
+        if self._burst == BURST:
+            if (now := trio.current_time()) - self._burst_began < BURST_TIME:
+                self._shared.lines.hold(self, BURST_TIME)
+            self._burst, self._burst_began = 0, now
+
+    def _recover(self, stored: Pending) -> Job | None:
+        shared, entry = self._shared, Entry(stored.key, stored.type)
+        event = parse(
+            stored.payload, stored.type in CALLBACKS or stored.origin != "", shared.by_tenant
+        )
+        if event is None:
+            entry.state, entry.error = "dead", "unreadable payload"
+            shared.story.count(entry.key, entry.type, "dead", entry.error)
+            self._inbox.save(entry)
+            return None
+        event.key, arrived = entry.key, trio.current_time()
+        if stored.asks and event.sent_at:  # or messages hours apart would pass for one batch
+            arrived -= max(0, time.time() - event.sent_at.timestamp())
+        acks = self._forwarding.acks_for(entry.key, stored.origin) if stored.origin else None
+        job = Job(event, entry, acks or Acks(shared.ledger), addresses_of(event), arrived)
+        job.acks.note_stored() if acks else job.acks.accept()
+        job.is_for_later = self._inbox.is_stopping and acks is None
+        shared.backlog.add(job)
+        return job
+
+    async def _wake(self, keys: list[str]) -> None:
+        """Read waiting events that no run of ours has. Each runs again, as far as its wait."""
+        shared, losses = self._shared, self._losses
+        keys = [key for key in keys if not self._inbox.has_ended(key)]
+        while keys and losses == self._losses:
+            page, keys = keys[: (size := min(FETCH, self._inbox.pace.rows))], keys[size:]
+            try:
+                result = await self._commit(fetch=page)
+            except InboxError:
+                result = await self._sit_out_failure(page)
+            for event in result.fetched if losses == self._losses else ():
+                if job := self._take_in(event):
+                    place = shared.handlers.place(job.envelope, job.handler)
+                    shared.line_up(job, place._replace(awaitable=False))
+
+    # What is no longer ours
+
+    def _lose_all(self) -> None:
+        if jobs := [job for job in self._shared.backlog.jobs.values() if job not in self.unstored]:
+            log.warning(
+                "the lease has run out, so %d event(s) are left to their next owner", len(jobs)
+            )
+        self._losses += 1
+        for job in jobs:
+            self._lose(job)
+
+    def _lose(self, job: Job) -> None:
+        """One whose turn is under way is let go at the end of that."""
+        job.is_lost = True
+        job.acks.accept()
+        if job.run is not None and job.run.has_begun:
+            job.run.cut_off()
+        else:
+            self._shared.let_go(job)

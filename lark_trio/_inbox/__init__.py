@@ -1,1 +1,0 @@
-"""Where accepted events are remembered: in memory, in SQLite or in Redis."""

@@ -1,0 +1,1 @@
+"""What a run has done, so that the next run of its event does not do it again."""

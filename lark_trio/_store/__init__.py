@@ -1,0 +1,1 @@
+"""Where a client keeps its events and its values. Read `contract` first."""

@@ -1,0 +1,1 @@
+"""The store in a SQLite file. ``docs/formats.rst`` describes its tables."""

@@ -1,0 +1,243 @@
+"""Events, their journals and their waits in the SQLite store. All of this blocks.
+
+It makes few statements: each one gives up the GIL, and then waits for the busy loop to yield it.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from contextlib import closing
+from typing import Any, TypeVar
+
+from ..._journal.records import DOUBT
+from ..contract import MAX_OVERDUE, MAX_WAITERS, Addition, Dead, Pending, Room, Update
+from .file import File
+
+T = TypeVar("T")
+
+_UNFINISHED = "+state IN ('pending', 'waiting')"
+_WHOLE = (
+    "SELECT key, seq, addresses, type, payload, came, failures, starts, "
+    "EXISTS (SELECT 1 FROM journal WHERE app = events.app AND key = events.key) "
+    "FROM events CROSS JOIN payloads USING (seq) WHERE app = ? AND role = ?"
+)
+
+
+class SqliteEvents:
+    def __init__(self, file: File) -> None:
+        self._db, self._app = file.db, file.app
+        self.role = ""
+        #: False only if no wait is stored, which saves looking for any.
+        self.may_have_waits = True
+
+    # Writing
+
+    def known(self, additions: Sequence[Addition]) -> set[str]:
+        return {
+            key
+            for some in _slices(additions, 1)
+            for (key,) in self._rows(
+                f"SELECT key FROM events WHERE app = ? AND key IN ({_repeat('?', some)})",
+                *(addition.key for addition in some),
+            )
+        }
+
+    def last_seq(self) -> int:
+        return self._db.execute("SELECT max(seq) FROM events").fetchall()[0][0] or 0
+
+    def add(self, rows: Sequence[tuple[int, str, Addition]], now: float) -> None:
+        """Each with its `seq` and its role."""
+        for some in _slices(rows, 6):
+            self._db.execute(
+                "INSERT INTO events (app, state, came, changed, seq, role, key, type, chat, user) "
+                f"SELECT ?, 'pending', ?, ?, * FROM (VALUES {_repeat('(?,?,?,?,?,?)', some)})",
+                [
+                    *(self._app, now, now),
+                    *(
+                        c
+                        for seq, role, a in some
+                        for c in (seq, role, a.key, a.type, a.chat, a.user)
+                    ),
+                ],
+            )
+            self._db.execute(
+                f"INSERT INTO payloads VALUES {_repeat('(?,?,?)', some)}",
+                [c for seq, _, a in some for c in (seq, a.payload, "\n".join(a.addresses))],
+            )
+
+    def update(self, updates: Sequence[Update], now: float) -> list[str]:
+        """Returns the keys of those that have ended already."""
+        alike, lost = defaultdict[tuple[object, ...], list[str]](list), []
+        for update in updates:
+            if update.records or update.waits or update.takes or update.asks:
+                if not self.is_unfinished(update.key):
+                    lost.append(update.key)
+                    continue
+                self.record(update.key, update.records)
+                self._set_waits(update)
+                alike["done", 0, 0, "", f"the run of {update.key}"] += update.takes
+            alike[update[1:6]].append(update.key)
+        for values, keys in alike.items():
+            for some in _slices(keys, 1):
+                self._db.execute(
+                    "UPDATE events SET state = ?, failures = ?, starts = ?, error = ?, "
+                    "handler = ?, changed = ? "
+                    f"WHERE app = ? AND key IN ({_repeat('?', some)}) AND {_UNFINISHED}",
+                    (*values, now, self._app, *some),
+                )
+        return lost
+
+    def is_unfinished(self, key: str) -> bool:
+        return bool(
+            self._rows(f"SELECT 1 FROM events WHERE app = ? AND key = ? AND {_UNFINISHED}", key)
+        )
+
+    def record(self, key: str, records: Mapping[str, bytes | None]) -> None:
+        for some in _slices([name for name, record in records.items() if record is None], 1):
+            query = (
+                f"DELETE FROM journal WHERE app = ? AND key = ? AND name IN ({_repeat('?', some)})"
+            )
+            self._rows(query, key, *some)
+        for pairs in _slices([pair for pair in records.items() if pair[1] is not None], 2):
+            self._rows(
+                f"REPLACE INTO journal SELECT ?, ?, * FROM (VALUES {_repeat('(?,?)', pairs)})",
+                key,
+                *(cell for pair in pairs for cell in pair),
+            )
+
+    def _set_waits(self, update: Update) -> None:
+        for name, wait in update.waits.items():
+            self._rows("DELETE FROM waits WHERE app = ? AND key = ? AND name = ?", update.key, name)
+            if wait is not None:
+                self.may_have_waits = True
+                rows = [
+                    (self._app, update.key, name, a, wait.deadline) for a in wait.addresses or [""]
+                ]
+                self._db.executemany("INSERT INTO waits VALUES (?, ?, ?, ?, ?)", rows)
+
+    def requeue(self, app: str, key: str, role: str | None = None) -> None:
+        """To the back, where a cursor will reach it. With no `role`, it keeps its own."""
+        where, seq = "WHERE app = ? AND key = ?", next_seq(self.last_seq())
+        self._db.execute(
+            f"UPDATE payloads SET seq = ? WHERE seq = (SELECT seq FROM events {where})",
+            (seq, app, key),
+        )
+        self._db.execute(
+            f"UPDATE events SET seq = ?, state = 'pending', role = coalesce(?, role) {where}",
+            (seq, role, app, key),
+        )
+
+    def prune(self, before: float, limit: int) -> None:
+        self._rows(
+            "DELETE FROM events WHERE seq IN "
+            "(SELECT seq FROM events WHERE app = ? AND state = 'done' AND changed < ? LIMIT ?)",
+            *(before, limit),
+        )
+
+    # Reading
+
+    def has_stale(self, before: float) -> bool:
+        query = "SELECT 1 FROM events WHERE app = ? AND state = 'done' AND changed < ? LIMIT 1"
+        return bool(self._rows(query, before))
+
+    def read(self, cursor: int, room: Room) -> tuple[list[Pending], bool]:
+        """The pending events after `cursor`, and whether there are more."""
+        query = f"{_WHOLE} AND state = 'pending' AND events.seq > ? ORDER BY events.seq"
+        page: list[Pending] = []
+        size = 0
+        with closing(self._db.execute(query, (self._app, self.role, cursor))) as rows:
+            for row in rows:
+                if len(page) >= room.events or size >= room.bytes:
+                    return page, True
+                page.append(event := self._whole(*row))
+                size += len(event.payload) + sum(len(record) for _, record in event.journal)
+        return page, False
+
+    def fetch(self, keys: Sequence[str]) -> list[Pending]:
+        query = f"{_WHOLE} AND key = ? AND {_UNFINISHED}"
+        return [self._whole(*row) for key in keys for row in self._rows(query, self.role, key)]
+
+    def waiters(self, addresses: Sequence[str]) -> list[tuple[str, str]]:
+        """The key and the role of each event with a wait there, newest first."""
+        query = (
+            "SELECT key, role FROM waits CROSS JOIN events USING (app, key) "
+            f"WHERE app = ? AND address = ? ORDER BY waits.rowid DESC LIMIT {MAX_WAITERS}"
+        )
+        asked = addresses if self.may_have_waits else ()
+        return [row for address in asked for row in self._rows(query, address)]
+
+    def overdue(self, now: float) -> tuple[list[str], float]:
+        """Our events with a wait past its deadline, and the earliest deadline to come."""
+        keys = self._rows(
+            "SELECT key FROM waits CROSS JOIN events USING (app, key) "
+            f"WHERE app = ? AND deadline <= ? AND role = ? ORDER BY deadline LIMIT {MAX_OVERDUE}",
+            *(now, self.role),
+        )
+        ((later,),) = self._rows(
+            "SELECT min(deadline) FROM waits WHERE app = ? AND deadline > ?", now
+        )
+        return [key for (key,) in keys], math.inf if later is None else later
+
+    def count_waiting(self) -> int:
+        self.may_have_waits = bool(self._rows("SELECT 1 FROM waits WHERE app = ? LIMIT 1"))
+        return int(
+            self._rows("SELECT count(*) FROM events WHERE app = ? AND state = 'waiting'")[0][0]
+        )
+
+    def _whole(self, key: str, seq: int, addresses: str, *rest: Any) -> Pending:
+        *fields, has_journal = rest
+        query = "SELECT name, record FROM journal WHERE app = ? AND key = ?"
+        found = self.waiters(addresses.split("\n") if addresses else ())
+        waiters = [waiter for waiter, role in found if role == self.role]
+        event = Pending(key, seq, waiters, True, "", *fields)
+        return event._replace(journal=self._rows(query, key)) if has_journal else event
+
+    def _rows(self, query: str, *args: object) -> list[Any]:
+        """For a statement whose first variable is the app."""
+        return self._db.execute(query, (self._app, *args)).fetchall()
+
+    # For an operator, and so of any app
+
+    def dead(self) -> list[Dead]:
+        query = (
+            "SELECT app, key, type, payload, failures, error, changed "
+            "FROM payloads CROSS JOIN events USING (seq) WHERE state = 'dead' ORDER BY seq"
+        )
+        return [Dead(*row) for row in self._db.execute(query)]
+
+    def revive(self, event: Dead) -> None:
+        names = event.app, event.key
+        if self._settle(event, "pending"):
+            query = "DELETE FROM journal WHERE app = ? AND key = ? AND substr(name, 1, 1) = ?"
+            self._db.execute(query, (*names, DOUBT))
+            self.requeue(*names)
+
+    def purge(self, event: Dead) -> None:
+        self._settle(event, "done")
+
+    def _settle(self, event: Dead, state: str) -> bool:
+        return bool(
+            self._db.execute(
+                "UPDATE events SET state = ?, failures = 0, starts = 0, error = '', changed = ? "
+                "WHERE app = ? AND key = ? AND state = 'dead'",
+                (state, time.time(), event.app, event.key),
+            ).rowcount
+        )
+
+
+def next_seq(last: int) -> int:
+    """It follows the clock, so that it passes any cursor even if the newest rows were pruned."""
+    return max(last + 1, time.time_ns() // 1000)
+
+
+def _slices(rows: Sequence[T], columns: int) -> Iterator[Sequence[T]]:
+    """Few enough for the 999 variables that an older SQLite allows a statement."""
+    size = 990 // columns
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def _repeat(placeholder: str, rows: Sized) -> str:
+    return ",".join([placeholder] * len(rows))

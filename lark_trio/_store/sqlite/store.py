@@ -1,0 +1,115 @@
+"""The SQLite store's face on Trio. Each method is a trip to the file's thread."""
+
+from __future__ import annotations
+
+import functools
+import math
+import sqlite3
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+import trio
+
+from ..._base.errors import InboxError, StoreTrouble
+from ..._base.settings import Limits, Timing
+from ..contract import Commit, Committed, Dead, Profile
+from ..location import WAYS_OUT
+from .commits import Commits
+from .file import File
+from .space import RESERVE_FROM_EVENTS
+from .thread import Thread
+
+T = TypeVar("T")
+
+#: Between commits of an idle client: for pruning, and for noticing that another role has ended.
+IDLE_HEARTBEAT, SHARED_HEARTBEAT = 600.0, 5.0
+
+
+class SqliteStore:
+    is_durable = True
+    lease = math.inf
+    _thread: Thread
+    _commits: Commits
+
+    def __init__(self, path: str, timing: Timing, limits: Limits) -> None:
+        self.name = path
+        self._timing = timing
+        self._limits = limits
+
+    @property
+    def heartbeat(self) -> float:
+        return SHARED_HEARTBEAT if self._commits.roles.others else IDLE_HEARTBEAT
+
+    @asynccontextmanager
+    async def opened(self, app: str) -> AsyncIterator[None]:
+        self._thread = Thread()
+        try:
+            await self._starting(functools.partial(self._open, app))
+            try:
+                yield
+            finally:
+                with trio.CancelScope(shield=True):
+                    await self._thread.run(self._close)
+        finally:
+            self._thread.close()
+
+    async def take_over(self, profile: Profile) -> bool:
+        def take() -> bool:
+            commits = self._commits
+            if not commits.roles.take_over(profile):
+                return False
+            commits.file.space.has(0, RESERVE_FROM_EVENTS)
+            commits.events.role, self._thread.look = profile.role, commits.has_news
+            return True
+
+        return await self._starting(take)
+
+    async def commit(self, commit: Commit) -> Committed:
+        return await self._run(functools.partial(self._commits.make, commit))
+
+    async def wait_for_news(self) -> None:
+        await self._thread.wait_for_news()
+
+    def start_over(self) -> None:
+        self._commits.cursor, self._commits.is_caught_up = 0, False
+
+    async def dead(self) -> list[Dead]:
+        return await self._run(self._commits.events.dead)
+
+    async def revive(self, event: Dead) -> None:
+        await self._run(functools.partial(self._write, self._commits.events.revive, event))
+
+    async def purge(self, event: Dead) -> None:
+        await self._run(functools.partial(self._write, self._commits.events.purge, event))
+
+    async def _run(self, fn: Callable[[], T]) -> T:
+        try:
+            return await self._thread.run(fn)
+        except (sqlite3.Error, OSError) as error:
+            raise StoreTrouble(
+                f"the inbox {self.name} failed ({error}): check its folder, the disk's free space "
+                "and who else has it open"
+            ) from None
+
+    async def _starting(self, fn: Callable[[], T]) -> T:
+        try:
+            return await self._thread.run(fn)
+        except (sqlite3.Error, OSError) as error:
+            raise InboxError(f"cannot use the inbox {self.name} ({error}): {WAYS_OUT}") from None
+
+    # The rest blocks, and runs in the thread.
+
+    def _open(self, app: str) -> None:
+        self._commits = Commits(File(self.name, app), self._limits, self._timing)
+
+    def _close(self) -> None:
+        self._thread.look, roles = None, self._commits.roles
+        try:
+            self._commits.file.close(has_served=roles.profile is not None)
+        finally:
+            roles.close()
+
+    def _write(self, fn: Callable[[Dead], None], event: Dead) -> None:
+        with self._commits.file.transaction(sync=True):
+            fn(event)
