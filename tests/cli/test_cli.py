@@ -281,13 +281,13 @@ sys.exit(main(["doctor"]))
         ("echo", "hi \x1b[2J\n", "bot> hi \\u001b[2J\n"),
         (
             "approval",
-            "/approve\n:1\n:1 subject=tea approver=ou_you\n",
-            "who decides)\nyou> :1 subject=tea approver=ou_you\nbot (edited)> Waiting for approval",
+            "/approve\n:1\n:1 subject=tea approver=ou_ann\n",
+            "decide)\nyou> :1 subject=tea approver=ou_ann\nbot (edited)> Waiting for approval",
         ),
         (
             "approval",
-            "/approve\n:1 subject=tea approver=ou_you\n:skip 1\n:skip 1h\n:skip 3600\n",
-            "as in :skip 3600)\nyou> :skip 3600\nbot> Still waiting for your approval",
+            "/approve\n:1 subject=tea approver=ou_ann\n:skip 1\n:skip 1h\n:skip 3600\n",
+            "as in :skip 3600)\nyou> :skip 3600\nbot (to Ann)> Still waiting for your approval",
         ),
         ("streaming", "one two three four five six\n", "six five four three two one \n"),
         ("files", ":file missing\n:file .env\n", "bot> [file: .env.gz,"),

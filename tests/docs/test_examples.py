@@ -28,32 +28,54 @@ async def test_echo(lark_platform):
     assert (reply.text, reply.pinged) == ('<at user_id="all"></at>', [])
 
 
-@pytest.mark.parametrize("ending", ["Approved", "Expired"])
+@pytest.mark.parametrize("ending", ["Approved", "Rejected", "Expired"])
 @durable_inboxes
 async def test_approval(lark_platform, inbox, ending):
     platform = lark_platform
     team, boss = platform.chat(group=True), platform.chat("Bob")
-    async with platform.serve(example(platform, "approval"), inbox=inbox):
+    async with platform.serve(example(platform, "approval"), inbox=inbox) as client:
         await team.say("/approve", mention_bot=True)
         form = await team.next_message()
+        ack = await team.click(form, "Submit", form={"subject": "a car", "approver": team.open_id})
+        assert "somebody else" in ack.result["toast"]["content"]
+        await platform.restart(client)
         await team.click(form, "Submit", form={"subject": "a laptop", "approver": boss.open_id})
         assert form.text == "Waiting for approval\na laptop"
         card = await boss.next_message()
         assert card.buttons == ["Approve", "Reject"]
 
-    await platform.advance(3601)
-    async with platform.serve(example(platform, "approval"), inbox=inbox):
-        assert (await boss.next_message()).text == "Still waiting for your approval"
+        await platform.restart(client)
+        await platform.advance(3601)
+        assert (await boss.next_message()).text == "Still waiting for your approval: a laptop"
         ack = await boss.as_user("Ann").click(card, "Approve")
-        assert "not yours" in ack.result["toast"]["content"]
-        if ending == "Approved":
-            await boss.click(card, "Approve")
-        else:
+        assert "somebody else" in ack.result["toast"]["content"]
+
+        await platform.restart(client)
+        if ending == "Expired":
             await platform.advance(86400)
+            card = await boss.next_message()
+        else:
+            await boss.click(card, {"Approved": "Approve", "Rejected": "Reject"}[ending])
         assert (await team.next_message()).text == f"{ending}: a laptop"
         await platform.advance(86400)
     assert form.text == card.text == f"{ending}\na laptop"
-    assert (len(team.messages), len(boss.messages)) == (2, 2)
+    assert (len(team.messages), len(boss.messages)) == (2, 3 if ending == "Expired" else 2)
+
+
+async def test_an_approval_in_time_has_no_reminder_and_an_unused_form_expires(lark_platform):
+    platform = lark_platform
+    ann, boss = platform.chat(), platform.chat("Bob")
+    async with platform.serve(example(platform, "approval"), raise_errors=True):
+        await ann.say("/approve")
+        unused = await ann.next_message()
+        await ann.say("/approve")
+        form = await ann.next_message()
+        await ann.click(form, "Submit", form={"subject": "tea", "approver": boss.open_id})
+        await boss.click(await boss.next_message(), "Approve")
+        assert (await ann.next_message()).text == "Approved: tea"
+        await platform.advance(86401)
+        await platform.until(lambda: unused.text.startswith("Expired"))
+    assert len(boss.messages) == 1
 
 
 async def test_streaming(lark_platform):
