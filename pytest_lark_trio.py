@@ -54,8 +54,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture
-def lark_platform(request: pytest.FixtureRequest) -> Platform:
-    """A running `lark_trio.testing.Platform`, under pytest-trio, pytest-asyncio or anyio."""
+def lark_platform(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> Platform:
+    """A running `lark_trio.testing.Platform`, under pytest-trio, pytest-asyncio or anyio.
+
+    The default inbox is in memory meanwhile, so that a test's setting up stays out of the bot's.
+    """
+    monkeypatch.setenv("LARK_TRIO_INBOX", "memory")
     name, marker = "_lark_platform", request.node.get_closest_marker("asyncio")
     if marker and _has_pytest_asyncio(request.config):
         scope = marker.kwargs.get("loop_scope")

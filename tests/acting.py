@@ -13,7 +13,7 @@ async def whoami(api):
 def as_sender(client, **options):
     """A bot that says whom it could act as, or why not. A message's text is its scopes."""
 
-    @client.on_message(ordered=None)
+    @client.on_message(ordered=False)
     async def act(message):
         try:
             await message.reply(await whoami(await message.as_user(message.text, **options)))

@@ -32,7 +32,8 @@ def interruptible():
 
 
 @pytest.fixture
-def platform(lark_platform):
+def platform(lark_platform, monkeypatch):
+    monkeypatch.delenv("LARK_TRIO_INBOX")  # the bots that a test starts get the real default
     return lark_platform
 
 

@@ -1,5 +1,6 @@
 """Several replicas of one bot, and a network between them and Redis that misbehaves."""
 
+import math
 import random
 import re
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
@@ -61,7 +62,9 @@ class Network:
         self._server = server
         self._rules = []
         self._rng = random.Random(3)
-        self.delay = 0
+        #: The longest of random delays, a steady one, and a cap on what Redis sends.
+        self.delay = self.latency = 0
+        self.bytes_per_second = math.inf
         self.is_cut = False
         self.rewrite = self.rewrite_answer = lambda data: data
         #: The patterns that have matched.
@@ -97,7 +100,7 @@ class Network:
         async def answers():
             with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
                 async for data in server:
-                    await self._lag()
+                    await self._lag(len(data) / self.bytes_per_second)
                     await client.send_all(self.rewrite_answer(data))
             nursery.cancel_scope.cancel()
 
@@ -117,6 +120,6 @@ class Network:
             nursery.cancel_scope.cancel()
         return held
 
-    async def _lag(self):
-        if self.delay:
-            await trio.sleep(self._rng.random() ** 3 * self.delay)
+    async def _lag(self, more=0):
+        if seconds := self._rng.random() ** 3 * self.delay + self.latency + more:
+            await trio.sleep(seconds)

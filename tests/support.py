@@ -75,6 +75,10 @@ async def texts(chat, count):
     return [(await chat.next_message()).text for _ in range(count)]
 
 
+def toast(ack):
+    return ack.result["toast"]["content"]
+
+
 def recorder(client, event_type="*"):
     """The events that a new handler gets."""
     seen = []
@@ -202,13 +206,13 @@ class RedisServer:
     def __init__(self, program, folder):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
-        self._command = [program, "--port", str(self.port), "--bind", "127.0.0.1"]
-        self._command += ["--dir", str(folder), "--appendonly", "yes", "--save", ""]
+        self.command_line = [program, "--port", str(self.port), "--bind", "127.0.0.1"]
+        self.command_line += ["--dir", str(folder), "--appendonly", "yes", "--save", ""]
         libraries = (ROOT / ".tools/redis/usr/lib").glob("*-linux-*")
         self._env = {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries))}
 
     def start(self):
-        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL, env=self._env)
+        self.process = subprocess.Popen(self.command_line, stdout=subprocess.DEVNULL, env=self._env)
         for _ in range(1000):
             with suppress(OSError):
                 if self.command("PING") == "+PONG":
@@ -220,10 +224,9 @@ class RedisServer:
         self.process.kill()
         self.process.wait()
 
-    def pins(self):
-        """What the replicas wait for, as the server knows it."""
-        keys = [word for word in self.command("KEYS *:pins:*").split() if ":pins:" in word]
-        return " ".join(self.command(f"SMEMBERS {key}") for key in keys)
+    def addresses(self):
+        """Those of the waits that the server knows of."""
+        return " ".join(word for word in self.command("KEYS *:address:*").split() if ":" in word)
 
     def command(self, line):
         with socket.create_connection(("127.0.0.1", self.port), timeout=5) as connection:

@@ -29,7 +29,8 @@ async def open_engine(shared: Shared, board: Board) -> AsyncIterator[Engine]:
             try:
                 async with open_nursery() as inner:
                     engine = Engine(shared, board)
-                    await inner.start(engine.run)
+                    with trio.CancelScope(shield=True):
+                        await inner.start(engine.run)
                     try:
                         await engine.supply.commit()
                         Uninterrupted(outer).start_soon(engine.keep_committing, committing)

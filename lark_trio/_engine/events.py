@@ -57,8 +57,10 @@ class Events:
         usual = retries.IN_LINE if job.place.line else retries.OTHERS
         usual = retries.CALLBACK if job.envelope.is_callback else usual
         for each in (job, *job.taken):  # a click that was taken for an answer has not failed
-            is_answer = each is not job and each.envelope.is_callback
-            each.acks.accept() if is_answer or outcome.verdict is Verdict.FINAL else each.acks.refuse()
+            is_ok = outcome.verdict is Verdict.FINAL or (
+                each is not job and each.envelope.is_callback
+            )
+            each.acks.accept() if is_ok else each.acks.refuse()
         own = route.handler.retries if route else Retries()
         if (pause := self._endings.note_failure(job, outcome, own, usual)) is not None:
             job.envelope.shrink()  # the next run must not see what this one did to it

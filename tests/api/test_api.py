@@ -136,8 +136,7 @@ async def test_a_handler_that_runs_again_does_not_repeat_itself(platform, chat):
 
     async with platform.serve(client):
         delivery = await chat.say("hi")
-        assert await codes(delivery) == [500]
-        await codes(await delivery.redeliver())
+        assert (await codes(delivery), await delivery.handled()) == ([500], "handled")
     assert [m.text or m.kind for m in chat.messages] == ["same", "same", "image", "run 1", "run 2"]
 
 

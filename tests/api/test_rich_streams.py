@@ -5,7 +5,7 @@ import json
 import anyio
 import pytest
 import trio
-from support import MESSAGE, codes, durable_inboxes, eventually, every_inbox, on_both, texts
+from support import MESSAGE, codes, durable_inboxes, eventually, every_inbox, on_both, texts, toast
 
 import lark_trio
 from lark_trio import Limits, Timing, cards
@@ -58,7 +58,7 @@ async def test_the_asker_can_stop_an_answer(platform, inbox, said):
         card = await chat.next_message()
         await platform.until(lambda: card.text == (said or "Thinking… *"))
         assert (await chat.click(other, "Go")).result == cards.toast("other")
-        assert (await chat.as_user("Bob").click(card, "Stop")).result == {}
+        assert "somebody else" in toast(await chat.as_user("Bob").click(card, "Stop"))
         assert (card.streaming, ends) == (True, [])
         assert (await chat.click(card, "Stop")).result == {}
         assert await texts(chat, 1) == ["after"]
@@ -267,23 +267,21 @@ async def test_but_not_in_a_card_that_it_has_recalled(platform, chat, inbox):
                 await out.write("long " * 8000)
                 await platform.until(lambda: len(chat.messages) == 2)
             await out.replace(f"run {len(runs)}")
-        assert len(runs) > 1
+            assert len(runs) > 1
 
     async with platform.serve(client):
         await chat.say("hi")
         await eventually(lambda: (MESSAGE, "handled") in client.stats.events)
     assert visible(chat) == ["run 2"]
-    assert not [request for request in platform.requests if "id_convert" in request.path]
 
 
-@pytest.mark.parametrize("lookup_works", [True, False])
 @pytest.mark.parametrize("had_begun", [True, False])
 @durable_inboxes
-async def test_so_does_one_after_a_restart(platform, chat, inbox, had_begun, lookup_works):
+async def test_so_does_one_after_a_restart(platform, chat, inbox, had_begun):
     first, second = (platform.client(inbox=inbox, timing=Timing(grace_period=0)) for _ in "12")
 
     @first.on_message()
-    async def hang(message):
+    async def answer(message):
         async with message.stream() as out:
             await out.write("draft" * had_begun)
             await trio.sleep_forever()
@@ -291,12 +289,11 @@ async def test_so_does_one_after_a_restart(platform, chat, inbox, had_begun, loo
     async with platform.serve(first):
         await codes(await chat.say("hi"))
         await platform.until(lambda: chat.messages or not had_begun)
-    platform.fail("/id_convert", code=99991672, times=not lookup_works)
     answers_after(second, failures=0)
     async with platform.serve(second):
         await eventually(lambda: (MESSAGE, "handled") in second.stats.events)
     assert [(m.text, m.streaming) for m in chat.messages if not m.recalled] == [("final", False)]
-    assert len(chat.messages) == (1 if lookup_works else 2)
+    assert len(chat.messages) == 1
 
 
 @pytest.mark.parametrize("code", [230011, 231003])

@@ -19,7 +19,7 @@ from support import (
     run_cli,
 )
 
-from lark_trio import AuthorizationError
+from lark_trio import AuthorizationError, ConfigError
 
 
 @durable_inboxes
@@ -36,18 +36,34 @@ async def test_a_grant_outlives_a_restart_and_needs_its_key(platform, inbox):
         await platform.client(inbox=inbox, token_key="other").api.as_user(chat.open_id)
 
 
-@durable_inboxes
 @on_both
-async def test_setting_a_first_key_loses_no_grant(platform, inbox):
-    await log_in(platform, platform.client(inbox=inbox).api, platform.chat())
-    api = await platform.client(inbox=inbox, token_key="key").api.as_user("ou_ann")
-    assert await whoami(api) == "ou_ann"
+async def test_with_no_key_a_grant_in_sqlite_outlives_the_apps_secret(platform, tmp_path):
+    await log_in(platform, platform.client(inbox="sqlite:///bot.db").api, platform.chat())
+    assert (tmp_path / "bot.db-key").stat().st_mode & 0o777 == 0o600
+    for options in ({"app_secret": "rotated"}, {"token_key": "a first key"}):
+        client = platform.client(inbox="sqlite:///bot.db", **options)
+        assert await whoami(await client.api.as_user("ou_ann")) == "ou_ann"
+    (tmp_path / "bot.db-key").unlink()
+    with pytest.raises(AuthorizationError):
+        await platform.client(inbox="sqlite:///bot.db").api.as_user("ou_ann")
+
+
+async def test_redis_needs_a_key_before_a_user_is_asked(platform, redis_server):
+    api, chat = platform.client(inbox=redis_server.url).api, platform.chat()
+    with pytest.raises(ConfigError, match="LARK_TOKEN_KEY"):
+        await api.as_user(chat.open_id, ask=True)
+    with pytest.raises(ConfigError, match="LARK_TOKEN_KEY"):
+        await api.begin_authorization("http://127.0.0.1/back")
+    assert chat.messages == []
 
 
 @durable_inboxes
 @on_both
 async def test_replicas_use_each_refresh_token_once(platform, inbox):
-    chat, replicas = platform.chat(), [platform.client(inbox=inbox).api for _ in range(2)]
+    chat, replicas = (
+        platform.chat(),
+        [platform.client(inbox=inbox, token_key="k").api for _ in range(2)],
+    )
     async with replicas[0], replicas[1]:
         apis = [await log_in(platform, replicas[0], chat), await replicas[1].as_user(chat.open_id)]
         for count in (1, 2, 3):
@@ -64,7 +80,9 @@ async def test_replicas_share_one_card(platform, inbox):
     chat = platform.chat()
 
     async def ask():
-        api = await platform.client(inbox=inbox).api.as_user(chat.open_id, SCOPE, ask=True)
+        api = await platform.client(inbox=inbox, token_key="k").api.as_user(
+            chat.open_id, SCOPE, ask=True
+        )
         assert await whoami(api) == "ou_ann"
 
     async with anyio.create_task_group() as tasks:
@@ -90,7 +108,7 @@ async def test_the_ticket_serves_a_restart_and_a_script(platform, inbox):
 
 @durable_inboxes
 async def test_the_inbox_shows_no_token(platform, inbox, tmp_path):
-    client, chat = platform.client(store_app=True, inbox=inbox), platform.chat()
+    client, chat = platform.client(store_app=True, inbox=inbox, token_key="k"), platform.chat()
 
     @client.on_message()
     async def fail(message):

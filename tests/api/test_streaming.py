@@ -14,6 +14,9 @@ def stream(platform, chat):
     return platform.client().api.stream(chat.id)
 
 
+BROKE_OFF = "This answer broke off. 回答已中断。"
+
+
 def shown(chat):
     assert not any(message.streaming for message in chat.messages)
     return "".join(message.text for message in chat.messages)
@@ -94,7 +97,7 @@ async def test_an_error_finishes_the_card_and_comes_out_bare(clock, chat, stream
 
     with pytest.raises(KeyError):
         await fail()
-    assert shown(chat) == "half"
+    assert shown(chat) == f"half\n{BROKE_OFF}"
 
 
 @pytest.mark.parametrize("ticks", [0, 5, 20, 45, 70, 100, 150])
@@ -107,7 +110,11 @@ async def test_a_cancellation_at_any_moment_finishes_the_card(chat, stream, tick
             await out.write("two")
             scope.cancel()
             await trio.sleep_forever()
-    assert (scope.cancelled_caught, shown(chat), len(chat.messages)) == (True, "one two", 1)
+    assert (scope.cancelled_caught, shown(chat), len(chat.messages)) == (
+        True,
+        f"one two\n{BROKE_OFF}",
+        1,
+    )
 
 
 async def test_an_empty_stream_sends_nothing_and_an_undeliverable_one_raises(platform, chat):

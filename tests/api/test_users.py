@@ -14,7 +14,7 @@ from acting import SCOPE, as_sender, cards_in, log_in, refreshes, said, sent_to,
 from lark_oapi.api.authen.v1 import GetUserInfoRequest
 from support import both_sources, eventually, on_both
 
-from lark_trio import ApiError, AuthorizationError, ConfigError, InboxError, Limits, cards
+from lark_trio import ApiError, AuthorizationError, InboxError, Limits, cards
 from lark_trio._client.parts import parts_of
 from lark_trio.testing import Response
 
@@ -322,17 +322,14 @@ async def test_grants_outlive_a_rotated_secret(platform, token_key):
 
 
 @on_both
-async def test_an_app_with_an_assertion_needs_a_key(platform):
+async def test_an_app_with_an_assertion_can_act_as_a_user(platform):
     async def assertion(audience):
         return "jwt"
 
     chat, options = platform.chat(), {"app_secret": None, "assertion": assertion}
-    with pytest.raises(ConfigError, match="LARK_TOKEN_KEY"):
-        await platform.client(**options).api.as_user(chat.open_id, ask=True)
-    assert chat.messages == []
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(platform.authorize, chat)
-        client = platform.client(**options, token_key="key")
+        client = platform.client(**options)
         api = await client.api.as_user(chat.open_id, ask=True)
     platform.expire_tokens()
     assert await whoami(api) == "ou_ann"

@@ -42,8 +42,8 @@ async def test_the_quoted_message(platform):
     )
     assert await parent.attachments[0].read() == b"data"
     assert (await alone.parent(), await alone.forwarded()) == (None, [])
-    with pytest.raises(RuntimeError, match="handler got"):
-        await parent.wait_for_message(timeout=1)
+    with pytest.raises(RuntimeError, match="only a handler can wait"):
+        await (await client.api.message(file.message_id)).wait_for_message(timeout=1)
     async with platform.serve(client):
         await chat.recall(file)
     assert await quoting.parent() is None

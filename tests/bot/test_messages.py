@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import anyio
 import pytest
 import trio
-from support import CLICK, MESSAGE, codes, message_body, on_both
+from support import CLICK, MESSAGE, codes, message_body, on_both, toast
 
 import lark_trio
 from lark_trio import Limits, Timing, cards, filters
@@ -316,7 +316,7 @@ async def test_a_flooding_chat_leaves_room_in_the_queue(clock, platform):
 
 
 @pytest.mark.parametrize("eager", [False, True])
-async def test_a_conversation_is_straight_line_code(clock, platform, eager):
+async def test_a_dialogue_is_straight_line_code(clock, platform, eager):
     client, others = platform.client(limits=Limits(concurrency=2)), []
 
     @client.on_message(filters.command("stop"), ordered=False)
@@ -351,11 +351,11 @@ async def test_a_conversation_is_straight_line_code(clock, platform, eager):
         assert await codes(await ann.say("Ann")) == [200]
         assert (await ann.next_message()).text == "Name?"
         card = await ann.next_message()
-        assert (await bob.click(card, "Submit", form={"team": "red"})).result == {}
+        assert "somebody else" in toast(await bob.click(card, "Submit", form={"team": "red"}))
         assert (await ann.click(card, "Submit", form={"team": "blue"})).result == cards.toast("ok")
         assert (await ann.next_message()).text == "Ann of blue"
         assert (await ann.next_message(timeout=40)).text == "Bye"
-    assert others == ["stop", "not Ann"]
+    assert sorted(others) == ["not Ann", "stop"]
     assert client.stats.queued == 0
 
 

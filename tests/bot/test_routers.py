@@ -20,7 +20,7 @@ def says(registry, word, *conditions, **options):
 
 @on_both
 async def test_a_routers_filters_middleware_and_hooks_cover_its_own_handlers(platform):
-    client, log = platform.client(), []
+    client, log = platform.client(limits=lark_trio.Limits(attempts=1)), []
     admin, danger, public = Router(filters.sender("ou_ann")), Router(), Router()
     for name, registry in {"client": client, "admin": admin, "danger": danger}.items():
 

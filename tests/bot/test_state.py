@@ -1,6 +1,7 @@
 """What a bot remembers."""
 
 import datetime
+import functools
 import math
 
 import anyio
@@ -170,7 +171,15 @@ circular += [circular, circular]
 @pytest.mark.parametrize(
     ("key", "value", "ttl", "said"),
     [
-        ("k", "x" * 65_535, None, "65,537 bytes.*65,536"),
+        ("k", "x" * 65_535, None, "more than 65,536 bytes"),
+        pytest.param(
+            "k",
+            functools.reduce(lambda v, _: [v, v], range(40), 0),
+            None,
+            "more than",
+            id="shared parts",
+        ),
+        pytest.param("k", 1, 10**400, "too large", id="huge ttl"),
         ("k", {1: "a"}, None, "keys are str"),
         ("k", [math.nan], None, "no nan"),
         ("k", {"a": datetime.date(2026, 1, 1)}, None, "date is not JSON"),
@@ -208,7 +217,8 @@ async def test_a_call_under_way_survives_the_end_of_the_serve(platform, redis_se
     assert counts == list(range(1, 51))
 
 
-async def test_a_client_that_moves_to_another_platform_starts_afresh(platform):
+async def test_a_client_that_moves_to_another_platform_starts_afresh(lark_platform):
+    platform = lark_platform
     client = lark_trio.Client("cli_a", "secret", domain=platform.domain)
     await client.state.set("set up", 1)
     async with platform.serve(client):

@@ -151,9 +151,8 @@ async def test_a_failing_timer_is_retried_and_then_dead(platform, inbox, caplog)
             await client.schedule("t", data, after=0)
         await eventually(lambda: len(runs) == 6)
         await settled(client)
-    assert sorted(errors) == ["always"] * 3 + ["hopeless", "twice"]
+    assert sorted(errors) == ["always", "hopeless"]
     assert client.stats.events["timer:t", "dead"] == 2
-    assert "will not come again" not in caplog.text
     if inbox != "memory" and trio.lowlevel.in_trio_run():
         assert (await run_cli("inbox", "list", "--inbox", inbox))[1].count("\ttimer:t\t") == 2
 
@@ -201,7 +200,7 @@ async def test_timers_and_ticks_run_on_one_replica(platform, redis_server):
 async def test_a_timer_that_nothing_handles_waits_for_a_handler(platform, inbox, caplog):
     async with platform.serve(old := make(platform, inbox)):
         await old.schedule("t", after=0)
-        await platform.advance(1)
+        await platform.advance(4)
     assert "add @client.on_timer('t')" in caplog.text
     seen = timers(new := make(platform, inbox))
     async with platform.serve(new):
@@ -216,7 +215,7 @@ async def test_a_routers_filter_that_drops_a_timer_is_reported(platform, caplog)
     async with platform.serve(client):
         await client.schedule("t", after=1)
         await platform.advance(2)
-    assert (seen, "its router's filters count too" in caplog.text) == ([], True)
+    assert (seen, "A router's filters count" in caplog.text) == ([], True)
 
 
 async def test_state_and_timers_stay_in_their_tenant(platform):

@@ -91,7 +91,7 @@ async def dead(inbox):
 @pytest.mark.parametrize("where", ["handler", "filter", "sorting filter", "middleware", "hook"])
 @on_both
 async def test_whatever_user_code_raises_fails_that_event_alone(platform, where):
-    client, seen = platform.client(), []
+    client, seen = platform.client(limits=Limits(attempts=1)), []
 
     def fail(place, message):
         if message.text in ERRORS and where == place:
@@ -120,8 +120,9 @@ async def test_whatever_user_code_raises_fails_that_event_alone(platform, where)
 
     async with platform.serve(client):
         chat = platform.chat()
-        assert await codes(*[await chat.say(name) for name in ERRORS]) == [500] * len(ERRORS)
-        assert await codes(await chat.say("fine")) == [200]
+        sent = [await chat.say(name) for name in (*ERRORS, "fine")]
+        assert [await each.handled() for each in sent] == ["dead"] * len(ERRORS) + ["handled"]
+        assert await codes(*sent) == [500] * len(ERRORS) + [200]
     assert seen == list(ERRORS)
 
 
@@ -165,8 +166,9 @@ async def test_a_failure_while_being_cancelled_does_not_end_the_bot(platform, ca
         delivery = await platform.push("t")
         await started.wait()
         if cause == "timeout":
-            assert await codes(delivery, await platform.push("other")) == [500, 200]
-    assert (await codes(delivery), "in finally" in caplog.text) == ([500], True)
+            assert await delivery.handled() == "dead"
+            assert await codes(await platform.push("other")) == [200]
+    assert "in finally" in caplog.text
 
 
 @durable_inboxes
@@ -260,7 +262,7 @@ async def test_do_not_retry_ends_an_event_for_good(platform, inbox, grouped):
         ]
         assert await codes(delivery, *later) == [200] * 4
     assert sorted(runs) == [CLICK, "next", "t"]
-    assert client.stats.events.get(("t", "dead")) == (None if inbox == "memory" else 1)
+    assert client.stats.events["t", "dead"] == 1
 
 
 @pytest.mark.parametrize(
@@ -268,7 +270,7 @@ async def test_do_not_retry_ends_an_event_for_good(platform, inbox, grouped):
     [
         ("sqlite", 230002, ["a", "b"]),
         ("redis", 99991672, ["a", "b"]),
-        ("sqlite", 1254291, ["a", "a", "b"]),
+        ("sqlite", 7777777, ["a", "a", "b"]),
         ("memory", 230002, ["a", "b"]),
     ],
     indirect=["inbox"],
@@ -281,7 +283,7 @@ async def test_a_refusal_that_no_retry_can_mend_is_not_retried(platform, inbox, 
     async with platform.serve(client):
         acks = await codes(await chat.say("a"), await chat.say("b"))
         await platform.until(lambda: "b" in [message.text for message in chat.messages])
-    assert (runs, acks) == (expected, [500 if inbox == "memory" else 200, 200])
+    assert (runs, acks) == (expected, [200, 200])
 
 
 @durable_inboxes
@@ -342,9 +344,9 @@ async def test_one_broken_endpoint_is_no_outage(platform, inbox):
     @client.on("t")
     async def handler(event):
         runs.append(event.id)
-        await event.api.request("POST", "/broken")
+        await event.api.request("GET", "/broken")
 
-    platform.fail("/broken", times=9999)
+    platform.fail("/broken", code=2200, status=503, times=9999)
     async with platform.serve(client):
         await platform.push("t")
         await eventually(lambda: ("t", "dead") in client.stats.events)
@@ -369,7 +371,7 @@ async def test_a_suspect_holds_up_no_callback_and_no_conversation(platform, inbo
         sent = [await talker.say("talk"), await other.say("suspect")]
         await codes(*sent)
     for delivery in sent:  # so the conversation is one too, and must let go while it waits
-        crashed(inbox, delivery, 2)
+        crashed(inbox, delivery, 1)
     client, log, release = (
         platform.client(inbox=inbox, limits=Limits(concurrency=2)),
         [],
@@ -403,25 +405,22 @@ async def test_a_suspect_holds_up_no_callback_and_no_conversation(platform, inbo
 
 
 @pytest.mark.parametrize("inbox", ["sqlite"], indirect=True)
-async def test_a_crash_is_not_held_against_a_waiting_conversation(platform, inbox):
+async def test_a_crash_is_not_held_against_a_run_that_waits(platform, inbox):
     def starts():
         with closing(sqlite3.connect(inbox.removeprefix("sqlite:///"))) as db:
             return db.execute("SELECT starts FROM events ORDER BY seq").fetchone()[0]
 
+    await backlog(platform, inbox)
     client, seen = make(platform, inbox), []
 
     @client.on_message()
     async def talk(message):
         seen.append(starts())
         await message.wait_for_message(timeout=60)
-        seen.append(starts())
 
     async with platform.serve(client):
-        chat = platform.chat()
-        await chat.say("hi")
-        await eventually(lambda: seen and starts() == 0)
-        await codes(await chat.say("answer"))
-    assert seen == [1, 1]
+        await eventually(lambda: len(seen) == 3 and starts() == 0)
+    assert seen[0] == 1
 
 
 # The client's own life

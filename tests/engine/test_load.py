@@ -97,7 +97,7 @@ async def test_memory_stays_flat_under_overload(platform):
     assert client.stats.events["t", "refused"] == 3000 - 11
 
 
-async def test_a_hung_handler_is_cancelled_and_counts_as_failed(clock, platform, caplog):
+async def test_a_hung_handler_is_cancelled_and_not_run_again(clock, platform, caplog):
     client, errors, runs = platform.client(timing=Timing(handler_timeout=60)), [], []
 
     @client.on("a")
@@ -113,7 +113,7 @@ async def test_a_hung_handler_is_cancelled_and_counts_as_failed(clock, platform,
         delivery = await platform.push("a")
         await trio.sleep(61)
         assert errors == [(TimeoutError, pytest.approx(60, abs=0.1))]
-        await codes(await delivery.redeliver())
-    assert len(runs) == 2
-    assert "will not come again" in caplog.text
+        assert await delivery.handled() == "dead"
+    assert len(runs) == 1
+    assert "Timing.handler_timeout (60 s)" in caplog.text
     assert Timing().handler_timeout == 15 * 60

@@ -32,13 +32,15 @@ LINES = {
 class Model:
     """What the bot did. Messages are known by their numbers."""
 
-    #: Finished by a handler, taken by a conversation that then finished, or given up.
+    #: Finished by a handler, taken by a wait that then finished, or given up.
     ended: Counter = field(default_factory=Counter)
     runs: Counter = field(default_factory=Counter)
     #: By line: the numbers in the order in which their runs began.
     began: dict = field(default_factory=lambda: defaultdict(list))
-    #: Those that left their place: for a batch, or for a conversation that may give them back.
+    #: Those that left their place: for a batch, or for a wait that may give them back.
     pulled_ahead: set = field(default_factory=set)
+    #: Those whose run hung. They are dead, unless a stop came first.
+    timed_out: set = field(default_factory=set)
     busy: set = field(default_factory=set)
     broken: list = field(default_factory=list)
 
@@ -66,19 +68,30 @@ def make_bot(platform, inbox, model):
         model.runs.update(own)
         deed, first_run = message.arguments, model.runs[own[-1]] == 1
         try:
+            if deed == "hang" and first_run:
+                model.timed_out.update(own)
             if deed == "slow" or (deed == "hang" and first_run):
                 await anyio.sleep(0.01 if deed == "slow" else 60)
             elif deed in ("fail", "exit") and first_run:
                 raise ValueError if deed == "fail" else SystemExit
             elif deed.endswith("wait"):
-                with anyio.move_on_after(0.002 if deed == "cancelled_wait" else 0.03):
-                    answer = await message.wait_for_message(wanted, timeout=60, anyone=True)
-                    own.append(number(answer))
+                model.busy.remove(line)  # a wait gives up its line
+                model.pulled_ahead.add(own[0])
+                try:
+                    with anyio.move_on_after(0.002 if deed == "cancelled_wait" else 0.03):
+                        answer = await message.wait_for_message(wanted, timeout=60, anyone=True)
+                        own.append(number(answer))
+                except BaseException:
+                    line = None  # a stop, after which it does not have the line again
+                    raise
+                if line in model.busy:
+                    model.broken.append(f"went on beside another run in {line}")
+                model.busy.add(line)
             model.ended.update(own)
             if deed == "give_up":
                 raise DoNotRetry
         finally:
-            model.busy.remove(line)
+            model.busy.discard(line)
 
     client.on_message(filters.command("free"), ordered=False)(act)
     client.on_message(filters.command("batch"), batch=0.005)(act)
@@ -98,7 +111,7 @@ def tasks():
 @on_both
 async def test_a_random_history(platform, inbox, seed):
     rng, model, deliveries, sent = random.Random(seed), Model(), [], []
-    client, durable = make_bot(platform, inbox, model), inbox != "memory"
+    client = make_bot(platform, inbox, model)
     await anyio.wait_all_tasks_blocked()
     tasks_before = tasks()
 
@@ -142,12 +155,9 @@ async def test_a_random_history(platform, inbox, seed):
 
     # No acknowledged event is lost.
     async with platform.serve(client):
-        if durable:
-            await eventually(lambda: acked <= set(model.ended), timeout=30)
+        await eventually(lambda: acked <= {*model.ended, *model.timed_out}, timeout=30)
         await eventually(lambda: not client.stats.running and not client.stats.queued)
     assert len(model.ended) > 10
-    # In memory, only an answer that a conversation took is acknowledged before its end.
-    assert {n for n in acked if model.runs[n]} - model.pulled_ahead <= set(model.ended)
 
     # Each ends once, and a line keeps its order. A message that was answered 500 is left out, as
     # it takes its place only when it comes again.

@@ -10,7 +10,7 @@ from contextlib import suppress
 import anyio
 import pytest
 import trio
-from replicas import Network, make, only, say, serving
+from replicas import Network, make, only, say, serving, until_acked
 from support import (
     CLI,
     CLICK,
@@ -22,6 +22,7 @@ from support import (
     on_both,
     spawned,
     texts,
+    toast,
 )
 
 from lark_trio import Limits, cards, filters
@@ -198,7 +199,7 @@ async def test_a_stopping_replica_leaves_later_messages_to_the_others(platform, 
     assert seen == [("before", 0), ("after", 1)]
 
 
-# Conversations
+# Waits
 
 
 @pytest.mark.parametrize("order", ["chat", "user", False])
@@ -313,95 +314,193 @@ async def test_a_clicks_handler_gets_its_answer_wherever_the_chat_is(
         await say(platform, a, chat, "/card")
         await click(platform, b, chat, await chat.next_message(), "No")
         assert await texts(chat, 1) == ["Why?"]
-        await eventually(lambda: "message " in redis_server.pins())
+        await eventually(lambda: chat.id in redis_server.addresses())
         await say(platform, a, chat, "unrelated")
         await say(platform, a, chat, "because")
         assert await texts(chat, 1) == ["Noted: because"]
         if chat_is_busy:
-            assert seen == [], "what the wait left goes back to its chat's line"
+            assert seen == [], "what the wait left stays in its chat's line"
         release.set()
         await eventually(lambda: seen)
     assert seen == ["unrelated"]
 
 
 @pytest.mark.parametrize("stopping", ["the waiter", "the receiver"])
-async def test_a_stop_still_lets_answers_through(platform, redis_server, stopping):
-    def register(client):
-        @client.on_message()
-        async def confirm(message):
-            pressed = await message.ask(CARD, timeout=20)
-            await pressed.answer(cards.toast("seen"))
-
-    clients = bots(platform, redis_server, register, grace_period=20)
-    async with serving(platform, *clients) as (a, b):
-        chats = platform.chat(), platform.chat()
-        for link, chat in zip((a, b), chats, strict=True):
-            await say(platform, link, chat, "go")
-        asked = [await chat.next_message() for chat in chats]
-        clients[stopping == "the receiver"].stop()
-        await clients[stopping == "the receiver"].wait_for("stopping")
-        assert (await click(platform, b, chats[0], asked[0], "Yes")).result == cards.toast("seen")
-        assert (await click(platform, b, chats[1], asked[1], "Yes")).result == cards.toast("seen")
-
-
-async def test_a_stopping_replica_refuses_a_click_that_no_wait_takes(platform, redis_server):
+async def test_a_click_that_meets_a_stop_is_handled(platform, redis_server, stopping):
     release = trio.Event()
 
     def register(client):
-        @client.on_message()
-        async def busy(message):
-            await message.reply(CARD)
+        @client.on("busy")
+        async def busy(event):
             await release.wait()
 
-    clients = bots(platform, redis_server, register, grace_period=20, ack_deadline=0.3)
-    async with serving(platform, *clients) as (a, _):
-        chat = platform.chat()
-        await say(platform, a, chat, "go")
-        card = await chat.next_message()
-        clients[0].stop()
-        await clients[0].wait_for("stopping")
-        assert (await click(platform, a, chat, card, "Yes")).code == 500
-        release.set()
-
-
-async def test_a_click_is_handled_when_its_waiter_is_cut_off(platform, redis_server, nursery):
-    network = await Network(redis_server).start(nursery)
-    waiter, other = (make(platform, url, grace_period=0) for url in (network.url, redis_server.url))
-
-    @waiter.on_message()
-    async def confirm(message):
-        await message.ask(CARD, timeout=60)
-
-    @other.on_card_action()
-    async def fallback(pressed):
-        return cards.toast("here")
-
-    async with serving(platform, waiter, other) as (a, b):
-        chat = platform.chat()
-        await say(platform, a, chat, "go")
-        card = await chat.next_message()
-        network.is_cut = True
-        assert (await click(platform, b, chat, card, "Yes")).result == cards.toast("here")
-        network.is_cut = False
-
-
-async def test_waits_are_known_again_after_redis_loses_its_data(platform, redis_server):
-    def register(client):
         @client.on_message()
         async def confirm(message):
             await (await message.ask(CARD, timeout=20)).answer(cards.toast("the wait"))
 
         @client.on_card_action()
-        async def other_clicks(pressed): ...
+        async def other(pressed):
+            return cards.toast("the handler")
+
+    clients = bots(platform, redis_server, register, grace_period=20)
+    async with serving(platform, *clients) as links:
+        chat, which = platform.chat(), stopping == "the receiver"
+        await say(platform, links[0], chat, "go")
+        card = await chat.next_message()
+        with only(platform, links[which]):
+            await codes(await platform.push("busy"))
+        clients[which].stop()
+        await clients[which].wait_for("stopping")
+        for taker in ("the wait", "the handler"):
+            assert toast(await click(platform, links[1], chat, card, "Yes")) == taker
+        release.set()
+
+
+async def test_what_reaches_a_stopping_replica_keeps_its_order(platform, redis_server):
+    release, seen = trio.Event(), []
+
+    def register(client):
+        @client.on("busy")
+        async def busy(event):
+            await release.wait()
+
+        @client.on_message()
+        async def note(message):
+            seen.append((message.text, clients.index(client)))
+
+    clients = bots(platform, redis_server, register, grace_period=20)
+    async with serving(platform, *clients) as (a, b):
+        with only(platform, a):
+            await codes(await platform.push("busy"))
+        clients[0].stop()
+        await clients[0].wait_for("stopping")
+        chat = platform.chat()
+        assert [await say(platform, a, chat, "lock"), await say(platform, b, chat, "unlock")] == [
+            200
+        ] * 2
+        await eventually(lambda: len(seen) == 2)
+        release.set()
+    assert seen == [("lock", 1), ("unlock", 1)]
+
+
+@pytest.mark.parametrize("kind", ["type", "command"])
+async def test_what_only_the_new_version_handles_goes_to_it(platform, redis_server, kind):
+    (old, new), seen = bots(platform, redis_server, lambda client: None), []
+    for client in (old, new):
+
+        @client.on_message(filters.command("old"))
+        async def both_have(message): ...
+
+    @new.on("t")
+    @new.on_message(filters.command("new"))
+    async def only_new_has(event):
+        seen.append(event.id)
+
+    async with serving(platform, old, new) as (a, _):
+        with only(platform, a):
+            sent = await (platform.push("t") if kind == "type" else platform.chat().say("/new"))
+            await codes(await platform.chat().say("nobody handles this"))
+        await eventually(lambda: seen and "owners" not in redis_server.command("KEYS *"))
+    assert seen == [sent.event_id]
+
+
+async def test_a_replica_that_is_cut_off_cancels_its_runs_first(platform, redis_server, nursery):
+    network, log = await Network(redis_server).start(nursery), []
+    clients = [make(platform, url, lease=1) for url in (network.url, redis_server.url)]
+    for client in clients:
+
+        @client.on_message()
+        async def work(message, client=client):
+            log.append(("begin", clients.index(client), message.attempt))
+            try:
+                await trio.sleep(0 if clients.index(client) else 60)
+            finally:
+                log.append(("end", clients.index(client), message.attempt))
+
+    async with serving(platform, *clients) as (a, _):
+        await say(platform, a, platform.chat(), "go")
+        await eventually(lambda: log)
+        network.is_cut = True
+        await eventually(lambda: len(log) == 4)
+        network.is_cut = False
+    assert log == [("begin", 0, 1), ("end", 0, 1), ("begin", 1, 1), ("end", 1, 1)]
+
+
+async def test_a_wait_moves_with_its_chat_and_leaves_nothing_behind(
+    platform, redis_server, nursery
+):
+    network = await Network(redis_server).start(nursery)
+    clients = [make(platform, url, lease=1) for url in (network.url, redis_server.url)]
+    for client in clients:
+
+        @client.on_message()
+        async def talk(message):
+            click = await message.ask(CARD, timeout=60)
+            await click.answer(cards.card("Name?"))
+            await message.reply(
+                f"{message.text} {(await message.wait_for_message(timeout=60)).text}"
+            )
+
+    async with serving(platform, *clients) as (a, b):
+        chat = platform.chat()
+        await say(platform, a, chat, "one")
+        card = await chat.next_message()
+        await eventually(lambda: card.id in redis_server.addresses())
+        network.is_cut = True
+        assert (await click(platform, b, chat, card, "Yes")).code == 200
+        await platform.until(lambda: card.text == "Name?")
+        await say(platform, b, chat, "Ann")
+        assert await texts(chat, 1) == ["one Ann"]
+        network.is_cut = False
+        with only(platform, a):
+            await until_acked(await chat.say("two"))
+        assert (await chat.next_message()).text.startswith("Sure?")
+
+
+async def test_waits_on_two_replicas_take_one_click_once(platform, redis_server):
+    got, sent = [], []
+
+    def register(client):
+        @client.on_message()
+        async def wait(message):
+            got.append(await message.wait_for_click(sent[0], timeout=60, anyone=True))
+
+    clients = bots(platform, redis_server, register)
+    async with serving(platform, *clients) as links:
+        chat = platform.chat()
+        sent.append(await clients[0].api.send(chat.id, CARD))
+        for link in links:
+            with only(platform, link):
+                assert await (await platform.chat().say("go")).handled() == "waiting"
+        card = await chat.next_message()
+        for count in (1, 2):
+            await eventually(lambda: card.id in redis_server.addresses())
+            await click(platform, links[0], chat, card, "Yes")
+            await eventually(lambda count=count: len(got) >= count)
+            assert len({pressed.id for pressed in got}) == len(got) == count
+
+
+async def test_a_card_in_another_chat_is_answered_through_any_replica(platform, redis_server):
+    def register(client):
+        @client.on_message(filters.command("ask"))
+        async def ask(message):
+            pressed = await message.ask(CARD, to="ou_bob", timeout=60)
+            await pressed.answer(cards.toast("Why?"))
+            why = await pressed.wait_for_message(filters.pattern("because"), timeout=60)
+            await message.reply(why.text)
+
+        @client.on_message()
+        async def echo(message):
+            await message.reply(message.text)
 
     async with serving(platform, *bots(platform, redis_server, register)) as (a, b):
-        chat = platform.chat()
-        await say(platform, a, chat, "go")
-        card = await chat.next_message()
-        await eventually(lambda: card.id in redis_server.pins())
-        redis_server.command("FLUSHALL")
-        await eventually(lambda: card.id in redis_server.pins())
-        assert (await click(platform, b, chat, card, "Yes")).result == cards.toast("the wait")
+        ann, bob = platform.chat("Ann"), platform.chat("Bob")
+        await say(platform, a, ann, "/ask")
+        assert toast(await click(platform, b, bob, await bob.next_message(), "Yes")) == "Why?"
+        await eventually(lambda: f"{bob.id}" in redis_server.addresses())
+        for text in ("hello", "because"):
+            await say(platform, b, bob, text)
+        assert (await texts(bob, 1), await texts(ann, 1)) == (["hello"], ["because"])
 
 
 async def test_an_idle_inbox_keeps_only_finished_ids(platform, redis_server):
@@ -415,7 +514,7 @@ async def test_an_idle_inbox_keeps_only_finished_ids(platform, redis_server):
         chats = [platform.chat() for _ in range(2)]
         for n in range(4):
             await say(platform, links[n % 2], chats[n // 2], "hi")
-        await eventually(lambda: "desk" not in redis_server.command("KEYS *"))
+        await eventually(lambda: "owners" not in redis_server.command("KEYS *"))
     kinds = {key.split(":")[2] for key in redis_server.command("KEYS *").split() if ":" in key}
     assert kinds - {"fence"} == {"format", "seq", "clock", "event"}
 
@@ -496,7 +595,8 @@ async def test_three_replicas_under_kills_restarts_and_a_slow_network(
     for line in lines:
         steps = [(step, int(n), pid) for step, name, n, pid in runs() if name == line]
         numbers = [n for _, n, _ in steps]
-        assert numbers == sorted(numbers), line
+        # An end rides with a later commit, so a kill can bring back the last few of a line.
+        assert list(dict.fromkeys(numbers)) == sorted(set(numbers)), line
         for before, (step, *run) in itertools.pairwise(steps):
             assert step == "start" or before == ("start", *run), f"two runs at once in {line}"
             cut_short += step == before[0] == "start"

@@ -53,8 +53,7 @@ async def test_stop_drains_refuses_cancels_and_closes(clock, platform, caplog, s
     assert done == [1]
     if source == "link":
         assert await platform.links[0].closed() == 1000
-    assert f"send again: ['{slow.event_id}']" in caplog.text
-    assert f"LOST: ['{acked.event_id}']" in caplog.text
+    assert f"kept in the inbox (memory): {[acked.event_id, slow.event_id]}" in caplog.text
 
 
 async def test_cancelling_skips_the_grace_but_closes_properly(clock, platform):
@@ -140,7 +139,7 @@ async def test_nothing_is_left_behind(platform):
             await client.api.request("GET", "/bot/v3/info")
             await codes(await platform.push("sleep", {"s": 0}, fragments=2))
     await eventually(lambda: all(now <= then for now, then in zip(census(), before, strict=True)))
-    # Trio keeps a thread that has run a job, SQLite's for one, for ten idle seconds.
+    # Trio keeps a thread that has run a job for ten idle seconds.
     assert {thread.name.split()[0] for thread in set(threading.enumerate()) - threads} <= {"Trio"}
     assert len(threading.enumerate()) <= len(threads) + 2
 
@@ -202,7 +201,7 @@ except KeyboardInterrupt:
         await bot.stdout.receive_some()
         await trio.sleep(0.1)
         bot.send_signal(signal.SIGINT)
-        assert (await codes(delivery), await platform.links[0].closed()) == ([500], 1000)
+        assert (await codes(delivery), await platform.links[0].closed()) == ([200], 1000)
         assert (await read_all(bot.stdout)).strip() == "bare"
 
 

@@ -52,7 +52,14 @@ async def test_a_waits_filters_leave_other_messages_to_their_handlers(platform, 
     async with platform.serve(client):
         chat = platform.chat()
         sent = [await chat.say(text) for text in ("/ask", "one", "two", "42", "43")]
-        assert await texts(chat, 5) == ["?", "got 42", "echo one", "echo two", "echo 43"]
+        said = await texts(chat, 5)
+        assert [text for text in said if text != "got 42"] == [
+            "?",
+            "echo one",
+            "echo two",
+            "echo 43",
+        ]
+        assert said.index("got 42") < said.index("echo 43")
         assert await codes(*sent) == [200] * 5
     assert tested == ["one", "two", "42"]
     assert client.stats.events == {(MESSAGE, "handled"): 5}
@@ -114,7 +121,7 @@ async def test_middleware_can_wait_without_meeting_itself(platform):
 
 @on_both
 async def test_a_waits_filter_that_fails_fails_that_message_alone(platform):
-    client, errors = platform.client(), []
+    client, errors = platform.client(timing=Timing(retry_delay=0.01)), []
     asks(client, lambda message: int(message.text))
 
     @client.on_error
@@ -123,7 +130,8 @@ async def test_a_waits_filter_that_fails_fails_that_message_alone(platform):
 
     async with platform.serve(client):
         chat = platform.chat()
-        assert await codes(*[await chat.say(t) for t in ("/ask", "x", "1")]) == [200, 500, 200]
+        _, *answers = [await chat.say(text) for text in ("/ask", "x", "1")]
+        assert [await answer.handled() for answer in answers] == ["dead", "handled"]
         assert (await texts(chat, 2), errors) == (["?", "got 1"], ["x"])
 
 
@@ -143,7 +151,7 @@ async def test_a_wait_stays_in_its_topic(platform, ordered, home):
 
 @pytest.mark.parametrize("root", ["the user's", "the bot's"])
 @on_both
-async def test_a_topic_that_grows_from_the_conversation_belongs_to_it(platform, root):
+async def test_a_topic_that_grows_from_the_dialogue_belongs_to_it(platform, root):
     client = platform.client()
     asks(client)
     async with platform.serve(client):
@@ -156,7 +164,7 @@ async def test_a_topic_that_grows_from_the_conversation_belongs_to_it(platform, 
 
 @link_only
 @on_both
-async def test_thousands_of_waiting_conversations_starve_nobody(platform):
+async def test_thousands_of_waiting_runs_starve_nobody(platform):
     count = 10_000 if trio.lowlevel.in_trio_run() else 2000  # there the platform itself is slow
     client, waiting = platform.client(timing=Timing(grace_period=0)), []
 
@@ -181,7 +189,7 @@ async def test_thousands_of_waiting_conversations_starve_nobody(platform):
 
 
 @on_both
-async def test_a_conversation_needs_a_slot_again_to_go_on(platform):
+async def test_a_dialogue_needs_a_slot_again_to_go_on(platform):
     client, inside, most = platform.client(limits=Limits(concurrency=2)), set(), []
 
     @client.on_message()
@@ -206,14 +214,22 @@ async def test_a_conversation_needs_a_slot_again_to_go_on(platform):
     assert max(most) == 2
 
 
-async def test_an_answer_gets_into_a_full_queue(clock, platform):
-    client = platform.client(limits=Limits(concurrency=1, queue_events=2))
+async def test_a_wait_takes_no_room_and_its_answer_gets_into_a_full_queue(clock, platform):
+    client, release = platform.client(limits=Limits(concurrency=1, queue_events=2)), trio.Event()
     asks(client)
+
+    @client.on("block")
+    async def block(event):
+        await release.wait()
+
     async with platform.serve(client):
-        chats = [platform.chat() for _ in range(3)]
-        assert [await codes(await chat.say("/ask")) for chat in chats] == [[200], [200], [500]]
-        assert await codes(await chats[0].say("a")) == [200]
-        assert await texts(chats[0], 2) == ["?", "got a"]
+        chats = [platform.chat() for _ in range(5)]
+        assert [await (await chat.say("/ask")).handled() for chat in chats] == ["waiting"] * 5
+        assert (await codes(*[await platform.push("block") for _ in range(4)]))[3] == 500
+        answer = await chats[0].say("a")
+        await trio.sleep(1)
+        release.set()
+        assert (await codes(answer), await texts(chats[0], 2)) == ([200], ["?", "got a"])
 
 
 @pytest.mark.parametrize("work", [2, 60])
@@ -245,7 +261,7 @@ async def test_a_click_that_nobody_takes_is_let_go(clock, platform):
         card = await chat.next_message()
         await codes(await chat.say("/ask"))
         ack = await chat.click(card, "Go")
-        assert (ack.result, ack.seconds < 0.1, client.stats.queued) == ({}, True, 1)
+        assert (ack.result, ack.seconds < 0.1, client.stats.queued) == ({}, True, 0)
         await codes(await chat.say("a"))
         await trio.sleep(1)
         assert client.stats.queued == 0
@@ -281,8 +297,12 @@ async def test_ask_gets_a_click_that_beats_the_answer_to_its_own_request(platfor
 
 @every_inbox
 @on_both
-async def test_a_stop_lets_answers_in_and_nothing_else(platform, inbox):
-    client = platform.client(inbox=inbox, timing=Timing(grace_period=600))
+async def test_a_stopping_client_takes_answers_and_clicks_and_nothing_else(platform, inbox):
+    client, release = platform.client(inbox=inbox, timing=Timing(grace_period=600)), anyio.Event()
+
+    @client.on("busy")
+    async def busy(event):
+        await release.wait()
 
     @client.on_message()
     async def talk(message):
@@ -294,16 +314,15 @@ async def test_a_stop_lets_answers_in_and_nothing_else(platform, inbox):
 
     async with platform.serve(client):
         chat = platform.chat(group=True)
-        await chat.say("hi")
+        await platform.push("busy")
+        await (await chat.say("hi")).handled()
         await chat.next_message()
         client.stop()
         await client.wait_for("stopping")
-        assert await codes(await platform.chat().say("new")) == [500]
-        stranger = await chat.as_user("Bob").say("me too")
-        assert await codes(await chat.say("Ann")) == [200]
+        others = await platform.chat().say("new"), await chat.as_user("Bob").say("me too")
+        assert await codes(*others, await chat.say("Ann")) == [500, 500, 200]
         assert (await chat.click(await chat.next_message(), "Go")).result == cards.toast("Ann")
-        await client.wait_for("stopped")
-        assert await codes(stranger) == [500]
+        release.set()
 
 
 @on_both

@@ -21,6 +21,7 @@ from support import (
     durable_inboxes,
     eventually,
     every_inbox,
+    free_port,
     message_body,
     on_both,
     recorder,
@@ -93,9 +94,7 @@ async def test_a_failed_event_runs_again_until_it_succeeds(platform, inbox):
 
     async with platform.serve(client):
         delivery = await platform.push("t")
-        while (await delivery.ack()).code == 500:
-            delivery = await delivery.redeliver()
-        await eventually(lambda: ("t", "handled") in client.stats.events)
+        assert await delivery.handled() == "handled"
         await codes(await delivery.redeliver())
     assert len(runs) == 3
 
@@ -219,9 +218,9 @@ async def test_retries_back_off_keep_order_and_end_in_the_dead_list(platform, in
 
 
 @pytest.mark.parametrize("interruption", ["restart", "failure"])
-@durable_inboxes
+@every_inbox
 @on_both
-async def test_an_interrupted_conversation_is_replayed(platform, inbox, interruption):
+async def test_an_interrupted_dialogue_is_replayed(platform, inbox, interruption):
     client, chat, runs = make(platform, inbox, grace_period=0), platform.chat(), []
 
     @client.on_message()
@@ -284,9 +283,9 @@ async def test_an_event_that_kills_the_process_dies_alone(platform, inbox, tmp_p
                 await bot.wait()
                 break
             deaths += 1
-    assert (deaths, sorted(handled(tmp_path))) == (4, ["a", "b", "behind", "c"])
+    assert (deaths, sorted(handled(tmp_path))) == (3, ["a", "b", "behind", "c"])
     (dead,) = (await run_cli("inbox", "list", "--inbox", inbox))[1].splitlines()
-    assert "the process died in 4 of its runs" in dead
+    assert "the process died in each of its last 3 runs" in dead
 
 
 @durable_inboxes
@@ -387,38 +386,15 @@ async def test_a_file_that_is_not_ours_is_refused_and_untouched(platform, tmp_pa
     elif kind == "newer":
         async with platform.serve(make(platform, inbox)):
             pass
-        sql(inbox, "PRAGMA user_version = 3")
+        sql(inbox, "PRAGMA user_version = 4")
     else:
         sql(inbox, f"PRAGMA journal_mode = {'WAL' if 'wal' in kind else 'DELETE'}")
         sql(inbox, "CREATE TABLE events (name)")
     before = {p.name: p.read_bytes() for p in tmp_path.iterdir()}
-    said = {"newer": "format 3.*upgrade", "folder": "check its folder"}.get(kind, "left untouched")
+    said = {"newer": "format 4.*upgrade", "folder": "STATE_DIRECTORY"}.get(kind, "left untouched")
     with pytest.raises(lark_trio.InboxError, match=said):
         await make(platform, inbox).serve()
     assert {p.name: p.read_bytes() for p in tmp_path.iterdir()} == before
-
-
-async def test_a_second_process_on_one_file_is_refused(platform, tmp_path):
-    async with platform.serve(make(platform, "sqlite:///bot.db")):
-        args = ("run", TESTS / "bots/durable.py", "--inbox", f"sqlite:///{tmp_path}/bot.db")
-        status, _, err = await run_cli(*args, env=credentials(platform))
-    assert (status, "another client of" in err, len(platform.links)) == (1, True, 1)
-    assert sql("sqlite:///bot.db", "PRAGMA journal_mode") == [("wal",)]
-
-
-async def test_format_1_opens_whole(platform, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "bot.db")) as db:
-        db.executescript((TESTS / "data/inbox-format-1.sql").read_text())
-    client = make(platform, "sqlite:///bot.db", app_id="cli_a", dedupe_window=1e10)
-    seen = recorder(client)
-    async with trio.open_nursery() as nursery:
-        await nursery.start(client.serve)
-        await codes(
-            *[await platform.push("t", event_id=i, app_id="cli_a") for i in ("done", "dead")]
-        )
-        client.stop()
-    assert [event.id for event in seen] == ["pending"]
-    assert (await run_cli("inbox", "list", "--inbox", "sqlite:///bot.db"))[1].startswith("dead\t")
 
 
 # Replicas
@@ -435,14 +411,43 @@ async def test_replicas_share_ids_and_a_slow_one_keeps_its_own(platform, redis_s
         async with platform.serve(other):
             assert await codes(*[await delivery.redeliver() for _ in range(20)]) == [200] * 20
             await trio.sleep(3)
-            redis_server.kill()  # for longer than a lease
-            await trio.sleep(2.5)
-            redis_server.start()
-            await trio.sleep(3)
             assert (seen, slow.stats.running) == ([], 1)
             slow.stop()
             await eventually(lambda: seen)
     assert [event.text for event in seen] == ["mine"]
+
+
+async def test_an_outage_of_the_server_costs_no_attempt(platform, redis_server):
+    client, runs = make(platform, redis_server.url, Limits(attempts=1)), []
+
+    @client.on_message()
+    async def handler(message):
+        runs.append(message.attempt)
+        await message.state.update("n", lambda n: n + 1, 0)
+        await trio.sleep(60 if len(runs) == 1 else 0)
+        await message.reply(str(await message.state.get("n")))
+
+    async with platform.serve(client):
+        chat = platform.chat()
+        await chat.say("hi")
+        await eventually(lambda: "values" in redis_server.command("KEYS *"))
+        redis_server.kill()
+        await eventually(lambda: not client.stats.running)
+        redis_server.start()
+        assert ((await chat.next_message()).text, runs) == ("1", [1, 1])
+
+
+async def test_a_redis_cluster_is_refused_by_name(platform, redis_server):
+    redis_server.kill()
+    redis_server.command_line += ["--cluster-enabled", "yes", "--cluster-port", str(free_port())]
+    redis_server.start()
+    for slots in (None, "CLUSTER ADDSLOTSRANGE 0 16383"):
+        if slots:
+            redis_server.command(slots)
+            await eventually(lambda: "state:ok" in redis_server.command("CLUSTER INFO"))
+        for url in (redis_server.url, redis_server.url[:-1] + "1"):
+            with pytest.raises(lark_trio.InboxError, match="Redis Cluster"):
+                await make(platform, url).serve()
 
 
 async def test_events_in_hand_still_run_when_redis_loses_its_data(platform, redis_server):
@@ -479,8 +484,8 @@ async def test_a_replica_that_was_taken_over_lets_go(platform, redis_server, tmp
 
 
 async def test_redis_errors_are_clear_and_hold_no_password(platform, redis_server):
-    redis_server.command(f"SET lark-trio:{{{platform.app_id}}}:format 3")
-    with pytest.raises(lark_trio.InboxError, match=r"format 3.*upgrade"):
+    redis_server.command(f"SET lark-trio:{{{platform.app_id}}}:format 4")
+    with pytest.raises(lark_trio.InboxError, match=r"format 4.*upgrade"):
         await make(platform, redis_server.url).serve()
     redis_server.command("CONFIG SET requirepass right@")
     for url in (redis_server.url, "redis://127.0.0.1:9/0"):

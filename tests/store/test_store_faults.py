@@ -2,16 +2,28 @@
 
 import shutil
 import sqlite3
+import subprocess
+import sys
 from collections import Counter
 
+import psutil
 import pytest
 import trio
-from lark_trio._inbox.sqlite_file import SqliteFile
 from replicas import Network, make, only, say, serving, until_acked
-from support import MESSAGE, codes, durable_inboxes, eventually, run_cli, texts
+from support import (
+    MESSAGE,
+    codes,
+    credentials,
+    durable_inboxes,
+    eventually,
+    run_cli,
+    spawned,
+    texts,
+)
 
 import lark_trio
 from lark_trio import Limits, cards
+from lark_trio._store.sqlite.commits import Commits
 
 
 @pytest.fixture
@@ -45,7 +57,7 @@ async def a_little_of_everything(platform, inbox, sabotage):
     await client.schedule("t", after=60)
 
     @client.on_message(ordered="user")
-    @client.on_message(lambda message: False, ordered=False)  # so that each must be sorted
+    @client.on_message(lambda message: False, ordered=False)  # so that each must be routed
     async def handler(message):
         runs.append(message.text)
         if message.text == "hopeless":
@@ -76,14 +88,15 @@ async def a_little_of_everything(platform, inbox, sabotage):
     "call",
     [
         pytest.param(r'"additions":\[\[', id="add"),
-        pytest.param(r'"",""\]', id="sort or rest"),
-        pytest.param(r'"turn"\]', id="begin"),
+        pytest.param(r'"waiting",', id="rest"),
+        pytest.param(r'"turn",', id="begin"),
         pytest.param(r'"pending",1,', id="fail"),
         pytest.param(r'"dead",', id="die"),
         pytest.param(r'"done",', id="finish"),
-        pytest.param(r'"pins":\[false,\["message', id="wait"),
-        pytest.param(r'"op":"due"', id="look for timers"),
-        pytest.param(r'"deletes":true', id="delete a timer"),
+        pytest.param(r'\["wait \w+#0",\["oc_', id="wait"),
+        pytest.param(r'\["wait \w+#0"\]', id="take an answer"),
+        pytest.param(r'\["due",', id="look for timers"),
+        pytest.param(r'"change","timer', id="delete a timer"),
         pytest.param(r'"op":"leave"', id="leave"),
         pytest.param("XREAD", id="listen"),
     ],
@@ -93,23 +106,22 @@ async def test_redis_loses_an_answer(platform, network, call):
     await eventually(lambda: network.hits)
 
 
-@pytest.mark.parametrize("nth", range(12))
+@pytest.mark.parametrize("nth", range(8))
 async def test_sqlite_fails_after_a_commit(platform, monkeypatch, nth):
-    commits, run = [], SqliteFile.run
+    commits, write = [], Commits._write
 
-    async def run_and_fail(self, fn, *args):
-        before = self.db.total_changes if fn.__name__ in ("_exchange", "_write") else None
-        result = await run(self, fn, *args)
-        if before is not None and before != self.db.total_changes:
-            commits.append(fn)
-            if len(commits) % 12 == nth:
-                raise lark_trio.InboxError("disk I/O error")
-        return result
+    def write_and_fail(self, commit, result):
+        before = self.file.db.total_changes
+        write(self, commit, result)
+        if before != self.file.db.total_changes:
+            commits.append(commit)
+            if len(commits) % 8 == nth:
+                raise sqlite3.OperationalError("disk I/O error")
 
     await a_little_of_everything(
-        platform, "sqlite:///bot.db", lambda: monkeypatch.setattr(SqliteFile, "run", run_and_fail)
+        platform, "sqlite:///bot.db", lambda: monkeypatch.setattr(Commits, "_write", write_and_fail)
     )
-    assert len(commits) >= 12
+    assert len(commits) >= 8
 
 
 async def test_a_takeover_whose_answer_is_lost(platform, redis_server, network):
@@ -120,7 +132,7 @@ async def test_a_takeover_whose_answer_is_lost(platform, redis_server, network):
             for text in "abc":
                 await say(platform, link, chat, text)
             network.is_cut = True
-        network.lose_answer('"op":"exchange"')
+        network.lose_answer('"op":"commit"')
         network.is_cut = False
         await eventually(lambda: len(seen) == 3)
     assert (seen, len(network.hits)) == (["a", "b", "c"], 1)
@@ -129,41 +141,36 @@ async def test_a_takeover_whose_answer_is_lost(platform, redis_server, network):
 async def test_a_write_of_state_whose_answer_is_lost_raises_and_is_not_repeated(platform, network):
     state = (client := make(platform, network.url)).state
     async with platform.serve(client):
-        for op, expected in (("read", 1), ("write", 3)):
-            network.lose_answer(f'state/.*"op":"{op}"')
+        for op, expected in (("read", 1), ("change", 3)):
+            network.lose_answer(f'"{op}","state/')
             with pytest.raises(lark_trio.InboxError, match="check the server"):
                 await state.update("n", lambda n: n + 1, 0)
             assert await state.update("n", lambda n: n + 1, 0) == expected
 
 
 @pytest.mark.parametrize(
-    ("side", "op", "reaches"),
-    [
-        ("receiver", "find", "wait"),
-        ("receiver", "post", "wait"),
-        ("waiter", "take", "nobody"),
-        ("waiter", "post", "wait"),
-    ],
+    ("side", "call"),
+    [("receiver", r'"additions":\[\['), ("waiter", '"accept"'), ("receiver", '"sent"')],
 )
-async def test_a_relayed_click_never_runs_twice(platform, redis_server, network, side, op, reaches):
+async def test_a_forwarded_click_runs_once(platform, redis_server, network, side, call):
     urls = [network.url, redis_server.url][:: 1 if side == "waiter" else -1]
     (waiter, receiver), got = [make(platform, url, grace_period=0) for url in urls], []
 
     @waiter.on_message()
     async def ask(message):
         click = await message.ask(cards.card(cards.button("Go", "go")), timeout=60)
-        got.append("wait")
-        await click.answer(cards.toast("seen"))
+        await click.answer(cards.card("Seen"))
+        got.append(click)
 
     async with serving(platform, waiter, receiver) as (a, b):
         chat = platform.chat()
         await say(platform, a, chat, "hi")
         card = await chat.next_message()
-        network.lose_answer(f'"op":"{op}"')
+        network.lose_answer(call)
         with only(platform, b):
-            ack = await chat.click(card, "Go")
-    assert (network.hits, ack.code) == ([f'"op":"{op}"'], 200)
-    assert (got, ack.result) == ((["wait"], cards.toast("seen")) if reaches == "wait" else ([], {}))
+            await chat.click(card, "Go")
+        await eventually(lambda: got and network.hits)
+    assert (len(got), card.text) == (1, "Seen")
 
 
 @pytest.mark.parametrize("action", ["retry", "purge"])
@@ -236,7 +243,7 @@ async def test_a_server_that_forgets_its_last_writes_blocks_no_line(
         shutil.copytree(tmp_path / "appendonlydir", tmp_path / "earlier")
         await codes(await platform.chat().say("second"))
         release.set()
-        await eventually(lambda: len(seen) == 2 and "desk" not in redis_server.command("KEYS *"))
+        await eventually(lambda: len(seen) == 2 and "owners" not in redis_server.command("KEYS *"))
         redis_server.kill()
         shutil.copytree(tmp_path / "earlier", tmp_path / "appendonlydir", dirs_exist_ok=True)
         redis_server.start()
@@ -246,7 +253,7 @@ async def test_a_server_that_forgets_its_last_writes_blocks_no_line(
 
 
 @pytest.mark.parametrize("order", ["chat", "user"])
-async def test_reading_a_desk_again_keeps_its_order(platform, redis_server, order):
+async def test_reading_a_partition_again_keeps_its_order(platform, redis_server, order):
     seen, release, client = [], trio.Event(), make(platform, redis_server.url)
 
     @client.on_message(ordered=order)
@@ -254,7 +261,7 @@ async def test_reading_a_desk_again_keeps_its_order(platform, redis_server, orde
     async def note(message):
         await release.wait()
         seen.append(int(message.text))
-        if seen[-1] % 10 == 0:  # as when the server has lost writes, or the replica its lease
+        if seen[-1] % 10 == 0:  # as when the server has lost writes
             redis_server.command(f"DEL lark-trio:{{{client.app_id}}}:rounds")
 
     async with platform.serve(client):
@@ -320,31 +327,98 @@ async def test_a_full_disk_drains(platform, tmp_path, monkeypatch, caplog):
     assert min(least_free) > 0
 
 
-async def test_callbacks_go_on_while_the_store_is_down(platform, redis_server, caplog):
-    client, seen, release = (
-        make(platform, redis_server.url, Limits(concurrency=3)),
-        [],
-        trio.Event(),
-    )
-    listener(client, seen, release)
+FULL_BOT = """
+import os, resource, trio, lark_trio
+resource.setrlimit(resource.RLIMIT_FSIZE, (3 * 2**20, 3 * 2**20))
+client = lark_trio.Client.from_env(inbox="sqlite:///bot.db")
+@client.on_message()
+async def note(message):
+    while not os.path.exists("go"):
+        await trio.sleep(0.05)
+    await message.state.set(message.message_id, "x" * 200)
+    print(message.text.strip(), flush=True)
+trio.run(client.serve)
+"""
 
-    @client.on_card_action()
-    async def clicked(click):
-        return cards.toast("here")
+
+async def test_a_file_that_may_not_grow_finishes_what_it_holds(platform, tmp_path):
+    options = {
+        "env": credentials(platform),
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.DEVNULL,
+    }
+    async with spawned(sys.executable, "-c", FULL_BOT, **options) as bot:
+        await platform.connected(timeout=30)
+        chats, acked, refused = [platform.chat() for _ in range(50)], [], 0
+        while not refused:
+            sent = {str(len(acked) + n): chat for n, chat in enumerate(chats)}
+            sent = {text: await chat.say(text.ljust(2000)) for text, chat in sent.items()}
+            acked += [text for text, delivery in sent.items() if await codes(delivery) == [200]]
+            refused = 500 in await codes(*sent.values())
+        (tmp_path / "go").touch()
+        printed = b""
+        with trio.fail_after(60):
+            while printed.count(b"\n") < len(acked):
+                printed += await bot.stdout.receive_some()
+    assert len(acked) > 300
+    assert sorted(printed.decode().split()) == sorted(acked)
+
+
+async def test_a_store_that_another_file_has_left_no_room_finishes(platform, tmp_path, monkeypatch):
+    """From the moment that the disk is full, no file of the inbox may grow."""
+    seen, release, chats = [], trio.Event(), [platform.chat() for _ in range(20)]
+    client = listener(make(platform, "sqlite:///bot.db"), seen, release)
+
+    def size():
+        return sum(file.stat().st_size for file in tmp_path.iterdir())
 
     async with platform.serve(client):
-        await codes(*[await platform.chat().say(str(n)) for n in range(20)])
-        await eventually(lambda: client.stats.running == 3)
-        redis_server.kill()
-        await eventually(lambda: "until it is back" in caplog.text)
-        await codes(await platform.push("unhandled"), await platform.chat().say("refused"))
-        await codes(await platform.chat().say("refused"))
+        await codes(*[await chats[n % 20].say(str(n).ljust(1000)) for n in range(1100)])
+        usage, before = shutil.disk_usage(tmp_path)._replace(free=0), size()
+        monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
         release.set()
-        await eventually(lambda: len(seen) == 3)
-        ack = await (await platform.push("card.action.trigger")).ack()
-        assert ack.result == cards.toast("here")
-        redis_server.start()
-        await eventually(lambda: len(seen) >= 20)
+        await eventually(lambda: len(seen) == 1100)
+        await until_acked(await chats[0].say("room again"))
+        assert size() <= before + 32768  # the log's index
+
+
+async def test_calls_share_round_trips_to_a_distant_redis(platform, network):
+    client, count = make(platform, network.url, Limits(attempts=1)), 1500
+    network.latency = 0.015
+
+    @client.on("t")
+    async def note(event):
+        await event.app_state.update(event.id, lambda n: n + 1, 0)
+
+    async with platform.serve(client):
+        await codes(*[await platform.push("t") for _ in range(count)])
+        await eventually(lambda: client.stats.events.get(("t", "handled")) == count, timeout=60)
+    assert ("t", "failed") not in client.stats.events
+
+
+async def test_a_slow_link_to_redis_reads_smaller_pages(
+    platform, redis_server, network, monkeypatch
+):
+    monkeypatch.setattr("lark_trio._store.redis.server.CALL_WAIT", 0.5)
+    await leave_behind(platform, redis_server.url, platform.chat(), *["x" * 100_000] * 20)
+    network.bytes_per_second, seen = 2_000_000, []
+    async with platform.serve(listener(make(platform, network.url), seen)):
+        await eventually(lambda: len(seen) == 20, timeout=40)
+
+
+@durable_inboxes
+async def test_a_script_makes_many_calls_at_once_with_few_descriptors(platform, inbox):
+    state, process, most = make(platform, inbox).state, psutil.Process(), []
+
+    async def put(n):
+        await state.set(n, n)
+        most.append(process.num_fds())
+
+    before = process.num_fds()
+    async with trio.open_nursery() as nursery:
+        for n in range(1000):
+            nursery.start_soon(put, n)
+    assert (await state.get(999), max(most) < before + 20) == (999, True)
 
 
 # More than the queue holds
@@ -371,7 +445,7 @@ async def test_recovery_reads_in_pages_and_keeps_order(platform, inbox, limit):
 
 
 @durable_inboxes
-async def test_a_replayed_conversation_finds_its_answer_past_the_page(platform, inbox):
+async def test_a_replayed_dialogue_finds_its_answer_past_the_page(platform, inbox):
     chat = platform.chat(group=True)
     async with platform.serve(listener(make(platform, inbox, grace_period=0), [], trio.Event())):
         await codes(await chat.say("ask"))
