@@ -23,14 +23,14 @@ if TYPE_CHECKING:
 
 async def vet(run: Run, at: Here, job: Job, question: Question) -> Event | None:
     """The event for the waiting code, which is still reserved. Otherwise it is seen to here."""
-    runs, shared = run.runs, run.runs.shared
+    runs, shared, at = run.runs, run.runs.shared, at.inside(digest(job.entry.key))
     route = (run.handling.route or _NO_ROUTE).to_wait(question.filters, question.middleware)
     try:
         while True:
             handling = Handling(
                 make_event(job.envelope, shared.context, run), Plan([route]), route.scopes
             )
-            outcome = await _attempt(run, at.inside(digest(job.entry.key)), job, handling)
+            outcome = await _attempt(run, at, job, handling)
             if outcome.error is None:
                 break
             pause = runs.endings.note_failure(job, outcome, Retries(), retries.IN_LINE)
@@ -39,13 +39,14 @@ async def vet(run: Run, at: Here, job: Job, question: Question) -> Event | None:
                 await runs.endings.give_up(job, handling, outcome.error)
                 return None
             job.envelope.shrink()
+            at.replay.repeat_inside(at.prefix)
             with shared.inbox.clock.move_on_at(shared.inbox.clock.now() + pause):
                 await trio.sleep_forever()
     except BaseException:
         shared.waits.release(job)
         raise
     if outcome.verdict is not Verdict.HANDLED:
-        at.replay.void_inside(at.inside(digest(job.entry.key)).prefix)
+        at.replay.void_inside(at.prefix)
         shared.waits.release(job)
     elif handling.reached:
         return handling.event

@@ -165,6 +165,14 @@ class Replay:
         for name in self._inside.pop(prefix, ()):
             self.put(name, None)
 
+    def repeat_inside(self, prefix: str) -> None:
+        """The calls there are about to be made again, and are to find their records."""
+        for table in (self._counts, self._freed):
+            for call in [call for call in table if call.startswith(prefix)]:
+                del table[call]
+        records = self.journal.records
+        self.unreached |= {name: records[name] for name in self._inside[prefix] if name in records}
+
     def _note_inside(self, name: str) -> None:
         prefix = ""
         for part in name.split(INSIDE)[:-1]:

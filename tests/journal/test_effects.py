@@ -430,7 +430,8 @@ async def test_a_card_that_a_slow_handler_returns_is_shown(platform, inbox):
 
     async with platform.serve(client):
         await client.api.send(chat.id, cards.card(cards.button("Go", "go")))
-        assert (await chat.click(card := await chat.next_message(), "Go")).result == {}
+        card = await chat.next_message()
+        assert (await chat.click(card, "Go")).result == {}
         await platform.until(lambda: card.text == "Done")
 
 

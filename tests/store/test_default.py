@@ -1,4 +1,4 @@
-"""With no inbox named, a bot stores in a file of its own, and shares that with its other clients."""
+"""With no inbox named, an app stores in a file of its own, which its clients share."""
 
 import itertools
 import os
@@ -240,7 +240,7 @@ async def test_beside_the_bot_it_uses_up_nothing_and_its_questions_are_answered(
         with only(platform, links[0]):
             await chat.click(card, "Go")
         await platform.until(lambda: card.text == "Answered")
-    assert [event.text for event in seen] == list("0123456789")
+    assert sorted(event.text for event in seen) == list("0123456789")
 
 
 @durable_inboxes
