@@ -32,7 +32,7 @@ async def open_engine(shared: Shared, board: Board) -> AsyncIterator[Engine]:
                     with trio.CancelScope(shield=True):
                         await inner.start(engine.run)
                     try:
-                        await engine.supply.commit()
+                        await engine.supply.start()
                         Uninterrupted(outer).start_soon(engine.keep_committing, committing)
                         yield engine
                     finally:

@@ -8,6 +8,7 @@ import math
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 import trio
@@ -99,6 +100,12 @@ class Supply:
             job.acks.refuse()
             self._shared.backlog.remove(job)
         return jobs
+
+    async def start(self) -> None:
+        """A store that fails now is an error. One that only finds a page too large is not."""
+        await self._commit()
+        with suppress(InboxError):
+            await self.commit()
 
     async def keep_committing(self) -> NoReturn:
         while True:

@@ -83,7 +83,8 @@ class Timers:
     async def catch_up(self) -> None:
         """Send all that is due now."""
         await self._tick_all()
-        await self._send_due()
+        if not await self._send_due():
+            self._wake_by(self._values.now())
 
     def _wake_by(self, due: float) -> None:
         self._nap.deadline = min(self._nap.deadline, self._values.clock.by_trio(due))

@@ -73,7 +73,9 @@ async def a_little_of_everything(platform, inbox, sabotage):
     async with platform.serve(client):
         sabotage()
         for text in ("flaky", "hopeless", "asks", "answer", "last"):
-            await until_acked(await chat.say(text))
+            await until_acked(delivery := await chat.say(text))
+            if text == "asks":
+                await delivery.handled()
         await eventually(lambda: "last" in runs)
         await platform.advance(61)
         await eventually(lambda: "timer" in runs)
@@ -376,6 +378,7 @@ async def test_a_store_that_another_file_has_left_no_room_finishes(platform, tmp
         await codes(*[await chats[n % 20].say(str(n).ljust(1000)) for n in range(1100)])
         usage, before = shutil.disk_usage(tmp_path)._replace(free=0), size()
         monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
+        await trio.sleep(0.6)
         release.set()
         await eventually(lambda: len(seen) == 1100)
         await until_acked(await chats[0].say("room again"))

@@ -161,6 +161,7 @@ class Commits:
 
     def _tidy(self, now: float, result: Committed) -> None:
         self._tidied, events, values = time.monotonic(), self.events, self._values
+        self.file.space.look()
         version, self._version = self._version, self._data_version()
         if version != self._version:
             self.is_caught_up, self._next_deadline, events.may_have_waits = False, -math.inf, True

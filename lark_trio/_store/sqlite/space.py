@@ -57,9 +57,16 @@ class Space:
 
     def note_failure(self) -> None:
         """The log may have had no room to grow. After a checkpoint it starts from its beginning."""
-        self._set_tight(not self._can_grow(LARGEST_STEP))
+        self.look()
         self._free = 0
         self.checkpoint()
+
+    def look(self) -> None:
+        """Another program may have filled the disk."""
+        was_tight = self._is_tight
+        self._set_tight(not self._can_grow(LOG_PAGES * PAGE))
+        if self._is_tight and not was_tight:
+            self.checkpoint()
 
     def checkpoint(self) -> None:
         """Under the write lock: before 3.51.3, SQLite can lose pages if a write comes meanwhile."""

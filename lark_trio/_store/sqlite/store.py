@@ -39,7 +39,8 @@ class SqliteStore:
 
     @property
     def heartbeat(self) -> float:
-        return SHARED_HEARTBEAT if self._commits.roles.others else IDLE_HEARTBEAT
+        usual = SHARED_HEARTBEAT if self._commits.roles.others else IDLE_HEARTBEAT
+        return min(usual, max(self._timing.dedupe_window, 1))
 
     @asynccontextmanager
     async def opened(self, app: str) -> AsyncIterator[None]:
