@@ -12,7 +12,7 @@ import lark_trio
 from lark_trio import cards, filters
 
 client = lark_trio.Client.from_env()
-client.require("cardkit:card:write", "cardkit:card:read", "im:message:readonly")
+client.require("cardkit:card:write", "im:message:readonly")
 client.require(events=["card.action.trigger"])  # the Stop button
 
 

@@ -1,4 +1,7 @@
-"""A bot inside a FastAPI app. Run it: uvicorn examples.fastapi_app:app"""
+"""A bot inside a FastAPI app. Run it: uvicorn examples.fastapi_app:app
+
+With several workers, one serves the bot and the others stand by.
+"""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -27,5 +30,5 @@ app = FastAPI(lifespan=lifespan)
 @app.get("/ready")
 async def ready(response: Response) -> dict[str, str]:
     state = client.status.state
-    response.status_code = 200 if state == "connected" else 503
+    response.status_code = 200 if state in ("connected", "standby") else 503
     return {"state": state}

@@ -1,4 +1,4 @@
-"""Takes an order in a short conversation. Try it: lark-trio chat examples/lunch.py"""
+"""Takes an order in a short dialogue. Try it: lark-trio chat examples/lunch.py"""
 
 import trio
 

@@ -6,7 +6,7 @@ import lark_trio
 from lark_trio import cards, filters
 
 client = lark_trio.Client.from_env()
-client.require("cardkit:card:write", "cardkit:card:read")
+client.require("cardkit:card:write")
 client.add_help(title="I say your words backwards.")
 answering: dict[str, trio.CancelScope] = {}
 
