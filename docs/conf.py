@@ -36,7 +36,9 @@ def link_pages(app, doctree):
     """Pages link to each other's ``.rst`` files, so that they can be read on a code host too."""
     for link in doctree.findall(nodes.reference):
         if "refuri" in link:
-            link["refuri"] = re.sub(r"^([\w./-]+)\.rst(?=#|$)", r"\1.html", link["refuri"])
+            # The changelog lies above this folder, and changelog.rst includes it.
+            page = link["refuri"].replace("../CHANGELOG", "changelog").removeprefix("docs/")
+            link["refuri"] = re.sub(r"^([\w./-]+)\.rst(?=#|$)", r"\1.html", page)
 
 
 def hide_constructors(app, what, name, value, options, signature, returns):

@@ -8,7 +8,7 @@ from support import ROOT
 
 import lark_trio
 
-PAGES = [*sorted(ROOT.glob("README*.rst")), *sorted(ROOT.glob("docs/*.rst"))]
+PAGES = [page for glob in ("*.rst", "docs/*.rst") for page in sorted(ROOT.glob(glob))]
 CHINESE = [page for page in PAGES if page.name.endswith(".zh.rst")]
 
 
@@ -21,7 +21,7 @@ class ForSphinx(docutils.parsers.rst.Directive):
         return []
 
 
-for directive in ("toctree", "automodule", "py:data"):
+for directive in ("toctree", "automodule", "py:data", "include"):
     docutils.parsers.rst.directives.register_directive(directive, ForSphinx)
 
 

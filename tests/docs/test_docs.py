@@ -87,12 +87,24 @@ async def test_bots_types(platform, bot, chat):
         assert (await answer(chat, "hi")).text == "Hello, ou_ann"
 
 
-async def test_bots_conversation(bot, chat):
-    async with bot("bots-conversation"):
+async def test_bots_dialogue(bot, chat):
+    async with bot("bots-dialogue"):
         await answer(chat, "/order")
         card = await answer(chat, "noodles")
         await chat.click(card, "Confirm")
     assert card.text == "Ordered: noodles"
+
+
+async def test_bots_asking(platform, chat):
+    example, ops = run("bots-asking", platform.client()), platform.chat("Bob", group=True)
+    example["OPS_CHAT"] = ops.id
+    async with platform.serve(example["client"]):
+        await chat.say("/deploy v2")
+        card = await ops.next_message()
+        assert "toast" in (await ops.as_user("Cy").click(card, "Go")).result
+        await ops.click(card, "Go")
+        assert (await chat.next_message()).text == "Go ahead."
+    assert card.text == "Approved"
 
 
 async def test_bots_routers(bot, chat):
@@ -154,8 +166,10 @@ def test_testing(tmp_path):
     assert "1 passed" in done.stdout
 
 
-@pytest.mark.parametrize("name", ["testing-errors", "testing-time"])
-async def test_testing_errors_and_time(platform, name):
+@pytest.mark.parametrize(
+    "name", ["testing-errors", "testing-time", "testing-restart", "scopes-test"]
+)
+async def test_examples_that_are_tests(platform, name):
     (test,) = [value for key, value in run(name).items() if key.startswith("test_")]
     await test(platform)
 
@@ -189,7 +203,7 @@ async def test_settings(platform, monkeypatch, tmp_path, name):
 
 
 def test_every_limit_is_listed_with_its_default():
-    page = (ROOT / "docs/deployment.rst").read_text()
+    page = (ROOT / "docs/limits.rst").read_text()
     for settings in (lark_trio.Limits(), lark_trio.Timing()):
         for name, default in dataclasses.asdict(settings).items():
             assert re.search(rf"^``{name}`` +{default} ", page, re.MULTILINE), name
@@ -249,7 +263,9 @@ def test_the_wheel_holds_all_that_it_needs(tmp_path):
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         names = set(wheel.namelist())
-    assert {"lark_trio/py.typed", "lark_trio/_inbox/redis.lua", "pytest_lark_trio.py"} <= names
+    scripts = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("lark_trio/**/*.lua")}
+    assert scripts
+    assert {"lark_trio/py.typed", "pytest_lark_trio.py", *scripts} <= names
 
 
 def test_the_benchmarks_run():

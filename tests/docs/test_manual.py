@@ -72,14 +72,22 @@ def test_the_manual_has_every_public_name_and_no_broken_link(tmp_path):
 
 
 def test_the_index_links_to_every_page_for_a_reader_on_a_code_host():
-    linked = set(re.findall(r"<([\w.]+\.rst)>`_", (ROOT / "docs/index.rst").read_text()))
-    assert {page.name for page in ROOT.glob("docs/*.rst")} - linked == {"index.rst"}
+    linked = set(re.findall(r"<([\w./-]+\.rst)>`_", (ROOT / "docs/index.rst").read_text()))
+    pages = {page.name for page in ROOT.glob("docs/*.rst")}
+    assert pages - linked == {"index.rst", "changelog.rst"}
+    assert "../CHANGELOG.rst" in linked
 
 
 def test_the_readme_links_to_every_page():
-    linked = set(re.findall(r"<docs/([\w.]+\.rst)>`_", (ROOT / "README.rst").read_text()))
+    linked = set(re.findall(r"<(?:docs/)?([\w.-]+\.rst)>`_", (ROOT / "README.rst").read_text()))
     pages = {page.name for page in ROOT.glob("docs/*.rst")}
-    assert pages - linked == {"index.rst", "tutorial.zh.rst"}
+    assert pages - linked == {"index.rst", "changelog.rst", "tutorial.zh.rst"}
+    assert "CHANGELOG.rst" in linked
+
+
+def test_the_changelog_begins_with_this_version():
+    versions = re.findall(r"^(\d\S+)\n-+$", (ROOT / "CHANGELOG.rst").read_text(), re.MULTILINE)
+    assert versions[0] == NAMES["lark_trio.__version__"]
 
 
 def test_the_picture_shows_what_the_command_prints_today(tmp_path):

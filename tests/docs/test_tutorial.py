@@ -174,8 +174,10 @@ async def test_the_service_is_ready_and_remembers_across_a_restart(page, app, pl
     program, *args = shlex.split(unit["Service"]["ExecStart"].replace("9100", str(port)))
     assert program == unit["Service"]["WorkingDirectory"] + "/.venv/bin/lark-trio"
     first, _, second = re.findall(r"bot> (.*)", page["tutorial-brew-chat"])
+    state = await trio.Path("var", unit["Service"]["StateDirectory"]).absolute()
+    options = {"env": {"STATE_DIRECTORY": str(state)}, "stderr": subprocess.DEVNULL}
     for answer in (first, second):
-        async with spawned(*CLI, *args, stderr=subprocess.DEVNULL) as process:
+        async with spawned(*CLI, *args, **options) as process:
             await platform.connected(timeout=60)
             await chat.say("/brew")
             assert await texts(chat, 1) == [answer]
@@ -183,4 +185,4 @@ async def test_the_service_is_ready_and_remembers_across_a_restart(page, app, pl
                 assert (await http.get(f"http://127.0.0.1:{port}/readyz")).status_code == 200
             process.send_signal(signal.SIGTERM)
             assert await process.wait() == 0
-    assert await trio.Path("lark-trio.db").exists()
+    assert len(list(await state.glob("*.db"))) == 1
