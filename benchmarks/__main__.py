@@ -34,10 +34,11 @@ PLAN = {
     "plain": (scenarios.cost, False, [*OURS, *PEERS, "floor", "batched_floor"], 3),
     "tls": (scenarios.cost, True, [*OURS, *PEERS, "floor", "batched_floor"], 3),
     "waiting": (scenarios.waiting, True, ["trio", "aio"], 5),
-    "sqlite": (scenarios.sqlite, True, ["trio"], 5),
-    "replicas": (replicas.replicas, False, ["trio", "by_user", "by_key", "released"], 5),
+    "burst": (scenarios.burst, True, ["trio"], 5),
+    "journal": (scenarios.journal, False, ["trio"], 1),
+    "replicas": (replicas.replicas, False, ["trio", "by_user", "by_key", "unordered"], 3),
     "large": (scenarios.large, True, ["trio", "node"], 3),
-    "many": (scenarios.many, True, ["trio"], 2),
+    "many": (scenarios.many, True, ["trio"], 1),
     "deaf": (scenarios.deaf, True, ["trio", *PEERS], 3),
     "soak": (scenarios.soak, False, ["trio"], 1),
 }
@@ -46,7 +47,6 @@ PLAN = {
 async def measure(name, tls, scale, repeats):
     scenario, secure, kinds, planned = PLAN[name]
     kinds = [kind for kind in kinds if kind != "node" or NODE_MODULES.is_dir()]
-    kinds = [kind for kind in kinds if kind != "released" or replicas.has_release()]
     if scenario.__module__ == answering.__name__:  # these make their own repeats
         async with Gateway(tls if secure else None) as gateway:
             return await scenario(gateway, kinds, scale, repeats or planned)
@@ -89,7 +89,7 @@ def main():
     parser.add_argument(
         "--publish",
         action="store_true",
-        help="then rewrite the figures in docs/ from each part's latest results",
+        help="then rewrite RESULTS.rst and the figures in docs/ from each part's latest results",
     )
     args = parser.parse_args()
     if args.publish and args.quick:

@@ -63,9 +63,9 @@ def channel():
 
 
 def ours(client_class, sleep, app_id=APP_ID, extra=lambda: ""):
-    client = client_class(app_id, "secret", domain=DOMAIN, inbox=os.environ.get("INBOX"))
+    client = client_class(app_id, "secret", domain=DOMAIN)
 
-    @client.on_message()
+    @client.on_message(attempts=1)
     async def on_message(message):
         if WAIT:
             await sleep(WAIT)

@@ -1,4 +1,4 @@
-"""One replica on Redis: python replica.py KIND. It runs on the first release too."""
+"""One replica on Redis: python replica.py KIND."""
 
 import os
 import sys
@@ -17,7 +17,10 @@ def line(message):
     return message.sender.open_id
 
 
-@client.on_message(ordered={"by_user": "user", "by_key": line}.get(sys.argv[1], True))
+ORDERS = {"trio": True, "by_user": "user", "by_key": line, "unordered": False}
+
+
+@client.on_message(ordered=ORDERS[sys.argv[1]])
 async def on_message(message):
     global handled
     handled += message.text.count("#")

@@ -1,13 +1,11 @@
-"""Replicas on one Redis, beside the first release, which keeps no order across replicas."""
+"""Replicas on one Redis, with each kind of line and with none."""
 
 import asyncio
-import io
 import os
 import secrets
 import shutil
 import socket
 import subprocess
-import tarfile
 import tempfile
 import time
 from contextlib import AsyncExitStack, contextmanager, suppress
@@ -17,22 +15,9 @@ import psutil
 from .gateway import event, frames
 from .subject import HERE, start
 
-RELEASE = "31dfe5d"
 TOOLS = HERE.parent / ".tools/redis"
 PLACES = [os.environ["PATH"], TOOLS / "bin", TOOLS / "usr/bin"]
 REDIS = shutil.which("redis-server", path=os.pathsep.join(map(str, PLACES)))
-
-
-def has_release():
-    command = ["git", "-C", HERE, "cat-file", "-e", RELEASE]
-    return shutil.which("git") and not subprocess.run(command, capture_output=True).returncode
-
-
-def _unpack_release(folder):
-    archive = subprocess.check_output(["git", "-C", HERE.parent, "archive", RELEASE, "lark_trio"])
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    return os.path.abspath(folder)
 
 
 @contextmanager
@@ -81,8 +66,6 @@ async def replicas(gateway, kind, scale):
             folder = stack.enter_context(tempfile.TemporaryDirectory(dir="."))
             url, server = stack.enter_context(_redis(folder))
             settings = {"app_id": f"cli_{secrets.token_hex(8)}", "inbox": url}
-            if kind == "released":
-                settings["pythonpath"] = _unpack_release(folder)
             subjects = [
                 await stack.enter_async_context(start(kind, gateway, program="replica", **settings))
                 for _ in range(size)

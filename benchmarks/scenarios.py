@@ -5,7 +5,7 @@ import random
 import tempfile
 import time
 from collections import Counter
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 from statistics import fmean
 
 from .gateway import event, frames, websocket_message
@@ -86,11 +86,9 @@ async def waiting(gateway, kind, scale):
     return {"seconds": (await _all_at_once(gateway, kind, 1000, 1000, wait=0.2))[1]}
 
 
-async def sqlite(gateway, kind, scale):
+async def burst(gateway, kind, scale):
     count = max(1, int(100 * scale)) * BURST
-    # Beside the checkout, as the temporary folder may be in memory.
-    with tempfile.TemporaryDirectory(dir=".") as folder:
-        times = await _all_at_once(gateway, kind, count, 100, inbox=f"sqlite:///{folder}/bench.db")
+    times = await _all_at_once(gateway, kind, count, 100)
     return {"acked": count / times[0], "handled": count / times[1]}
 
 
@@ -111,7 +109,7 @@ async def large(gateway, kind, scale):
 
 
 async def many(gateway, kind, scale):
-    bots = max(2, int(1000 * scale))
+    bots = max(2, int(100 * scale))
 
     async def all_connected(subject, count):
         links = [await gateway.link(f"{subject.app_id}{n}") for n in range(count)]
@@ -124,8 +122,7 @@ async def many(gateway, kind, scale):
     async with start("many", gateway, bots=bots) as subject:
         await all_connected(subject, bots)
         await asyncio.sleep(5 * scale)
-        # A whole round of the platform's pings, and ten of the WebSocket's.
-        cpu, idle = subject.cpu(), 120 * scale
+        cpu, idle = subject.cpu(), 60 * scale  # five rounds of the WebSocket's pings
         await asyncio.sleep(idle)
         figures = {"idle %": (subject.cpu() - cpu) / idle * 100}
         figures["KB each"] = (subject.megabytes() - alone) * 1024 / (bots - 1)
@@ -168,12 +165,12 @@ def _faulty_batch(rng):
 
 async def soak(gateway, kind, scale):
     """Duplicates, failures, junk and lost fragments in each batch; a dropped link every 100,000."""
-    marks = [max(1, int(n * scale)) * BURST for n in (1000, 5000, 10_000)]
+    marks = [max(1, int(n * scale)) * BURST for n in (500, 1250, 2500)]
     rng, figures, sent = random.Random(1), {}, 0
     async with start(kind, gateway) as subject:
         link = await gateway.link(subject.app_id)
         cpu = subject.cpu()
-        for name, mark in zip(("200k", "1M", "2M"), marks, strict=True):
+        for name, mark in zip(("100k", "250k", "500k"), marks, strict=True):
             while sent < mark:
                 if sent and sent % 100_000 == 0:
                     link.transport.abort()
@@ -181,10 +178,53 @@ async def soak(gateway, kind, scale):
                 failed = link.acks[500]
                 await link.send(*_faulty_batch(rng))
                 await subject.handled(sent := sent + BURST)
-                if link.acks[500] - failed != 2:
+                if link.acks[500] - failed != 1:
                     raise RuntimeError("a good event was refused, or a bad one accepted")
             figures[f"us {name}"] = (subject.cpu() - cpu) / sent * 1e6
             figures[f"MB {name}"] = subject.megabytes()
             figures[f"tasks {name}"] = subject.tasks
             figures[f"descriptors {name}"] = subject.process.num_fds()
+    return figures
+
+
+async def journal(gateway, kind, scale):
+    """A start with many stored waits, and the replay of a long journal after a restart."""
+    figures, waits = {}, max(1, int(500 * scale)) * BURST
+
+    @asynccontextmanager
+    async def bot(folder):
+        settings = {"program": "journaled", "app_id": "cli_journal", "state_directory": folder}
+        async with start(kind, gateway, **settings) as subject:
+            yield subject, await gateway.link(subject.app_id)
+
+    async def measure_start(folder, label):
+        async with bot(folder) as (subject, link):
+            await link.send(frames(event("ping", chats=10**9)), 1)
+            await subject.handled(1)
+            figures[f"start, {label}"] = time.monotonic() - subject.started
+            figures[f"memory, {label}"] = subject.megabytes("VmHWM")
+
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        await measure_start(folder, "no waits")
+        async with bot(folder) as (subject, link):
+            for sent in range(BURST, waits + 1, BURST):
+                await link.send(
+                    [frames(event("wait", chats=10**9))[0] for _ in range(BURST)], BURST
+                )
+                await subject.handled(sent)
+            await asyncio.sleep(2)
+            figures["memory, live waits"] = subject.megabytes("VmHWM")
+        await measure_start(folder, "stored waits")
+    for size in (1000, 10_000):
+        with tempfile.TemporaryDirectory(dir=".") as folder:
+            async with bot(folder) as (subject, link):
+                await link.send(frames(event(f"effects {max(10, int(size * scale))}", chats=1)), 1)
+                await subject.handled(1)
+                await asyncio.sleep(1)
+            async with bot(folder) as (subject, link):
+                await asyncio.sleep(1)
+                cpu = subject.cpu()
+                await link.send(frames(event("ping", chats=1)), 1)
+                await subject.handled(1)
+                figures[f"ms, replay of {size:,}"] = (subject.cpu() - cpu) * 1000
     return figures

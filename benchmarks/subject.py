@@ -4,6 +4,7 @@ import asyncio
 import os
 import secrets
 import sys
+import tempfile
 import time
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -53,8 +54,11 @@ class Subject:
 
 @asynccontextmanager
 async def start(kind, gateway, step=200, program="client", **settings):
-    app_id = f"cli_{secrets.token_hex(8)}"
+    app_id = settings.get("app_id") or f"cli_{secrets.token_hex(8)}"
+    # For its default inbox. Beside the checkout, as the temporary folder may be in memory.
+    folder = tempfile.TemporaryDirectory(dir=HERE.parent)
     env = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+    env |= {"STATE_DIRECTORY": folder.name, "LARK_TRIO_INBOX": ""}
     env |= {"APP_ID": app_id, "DOMAIN": gateway.domain, "NODE_PATH": str(NODE_MODULES)}
     env |= {name.upper(): str(value) for name, value in {"step": step, **settings}.items()}
     command = [sys.executable, HERE / f"{program}.py", kind]
@@ -71,3 +75,4 @@ async def start(kind, gateway, step=200, program="client", **settings):
         if process.returncode is None:
             process.kill()
         await process.communicate()
+        folder.cleanup()

@@ -5,6 +5,7 @@ It has been stored and acknowledged before that (`intake`, `supply`), and has qu
 
 from __future__ import annotations
 
+from collections import deque
 from typing import NoReturn
 
 import trio
@@ -26,10 +27,19 @@ class Events:
         self._endings = runs.endings
 
     async def dispatch(self, nursery: trio.Nursery) -> NoReturn:
-        """A running event has a task, and a queued one has none."""
+        """A running event has a task, and a queued one has none.
+
+        Trio shuffles the tasks that start together, so each takes its turn only as it starts.
+        """
+        turns = deque[Turn]()
+
+        async def run_oldest() -> None:
+            await self.run_event(turns.popleft())
+
         try:
             while True:
-                nursery.start_soon(self.run_event, await self._shared.lines.next_turn())
+                turns.append(await self._shared.lines.next_turn())
+                nursery.start_soon(run_oldest, name="run_event")
         finally:
             for run in self._runs.all:
                 run.cut_off()

@@ -19,6 +19,9 @@ from .batches import gather
 from .candidates import Candidates, by_number
 from .job import Job
 
+#: So many turns begin in one pass of the scheduler at most, so that acks are not kept waiting.
+TOGETHER = 64
+
 
 @dataclass(eq=False, slots=True)
 class _Line:
@@ -125,6 +128,7 @@ class Lines:
         self.candidates = Candidates()
         self._concurrency = concurrency
         self._under_way = 0
+        self._started = itertools.count()
         self._lines: dict[object, _Line] = {}
         self._due = [OrderedDict[_Line, None]() for _ in Priority]
         self._put_off, self._behind_unrouted = _Agenda(), _Agenda()
@@ -164,8 +168,8 @@ class Lines:
             self._review(line)
 
     async def next_turn(self) -> Turn:
-        """Until an event's turn has come and a slot is free. One turn a pass keeps their order."""
-        if self._next_due():
+        """Until an event's turn has come and a slot is free."""
+        if next(self._started) % TOGETHER == 0:
             await trio.lowlevel.checkpoint()
         while (turn := self._start_turn()) is None:
             self._settled.unpark_all()

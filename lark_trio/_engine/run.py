@@ -146,7 +146,8 @@ class Run(context.Run):
 
     def end(self) -> None:
         self.replay.end()
-        self.cut_off()
+        if self._returning is not None:
+            self._returning.cancel()
         self._note_change()
 
     def may_wait_for(self, click: Envelope) -> bool:

@@ -133,7 +133,7 @@ class Runs:
 
     def hearing(self, handling: Handling) -> Callable[..., Awaitable[bytes | None]]:
         """`handling.run`, unless its event is one that the bot does not hear."""
-        if self.shared.handlers.hears_all or not self._hearing.may_refuse(handling.event._envelope):
+        if self.shared.handlers.hears_all or not self._hearing.may_refuse(handling.event):
             return handling.run
 
         async def if_heard(*earlier: Sequence[Handling]) -> bytes | None:
@@ -220,7 +220,7 @@ class Runs:
             handlings.append(
                 handling or shared.handlers.handling(envelope, shared.context, run, job.handler)
             )
-            handlings[-1].event._context = run.handling.event._context
+            handlings[-1].join(run.handling)
         run.handling = handlings.pop()
         return handlings
 

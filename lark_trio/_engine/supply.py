@@ -137,7 +137,8 @@ class Supply:
         losses = self._losses
         result = await self._commit([self._addition(job) for job in jobs], room)
         pending = result.pending if losses == self._losses and not self.is_closed else []
-        arrived = [(job, event.waiters) for event in pending if (job := self._take_in(event))]
+        now = self._inbox.clock.now()
+        arrived = [(job, event.waiters) for event in pending if (job := self._take_in(event, now))]
         for job, added in zip(jobs, result.added or [Added.REFUSED] * len(jobs), strict=True):
             if job in self.unstored:  # a duplicate, another's, or one for a later page
                 self._see_off(job, added)
@@ -249,7 +250,7 @@ class Supply:
             min(size, pace.bytes) + sum(len(job.envelope.raw) for job in adding),
         )
 
-    def _take_in(self, event: Pending) -> Job | None:
+    def _take_in(self, event: Pending, now: float = 0) -> Job | None:
         """None if we have it in line already, or are through with it."""
         job = self._shared.backlog.jobs.get(event.key)
         if self._inbox.has_ended(event.key) or (job is not None and job not in self.unstored):
@@ -263,7 +264,7 @@ class Supply:
             entry, job.number, job.came = (
                 job.entry,
                 event.seq,
-                event.came or self._inbox.clock.now(),
+                event.came or now,
             )
             entry.line, entry.must_ask = event.line, event.asks
             entry.failures, entry.starts = event.failures, event.starts

@@ -31,12 +31,8 @@ _CHATS = 8
 
 
 def digest(*parts: str | bytes) -> str:
-    hashed = hashlib.blake2s(digest_size=16)
-    for part in parts:
-        data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
-        hashed.update(b"%d " % len(data))
-        hashed.update(data)
-    return hashed.hexdigest()
+    data = [p.encode(errors="surrogatepass") if isinstance(p, str) else p for p in parts]
+    return hashlib.blake2b(msgspec.msgpack.encode(data), digest_size=16).hexdigest()
 
 
 def current_owner() -> Owner:

@@ -51,9 +51,8 @@ class Entry:
     def take_update(self) -> Update:
         """All that the store has not been told. If the commit fails, `give_back` must follow."""
         status = self.state, self.failures, self.starts, self.error, self.handler, self.line
-        records = self.journal.take_unsaved()
-        if self.state == "done" and not self.passes:  # its journal goes, saved or not
-            records = {}
+        is_over = self.state == "done" and not self.passes  # its journal goes, saved or not
+        records = {} if is_over else self.journal.take_unsaved()
         update = Update(self.key, *status, self.asks, self.passes, records, self.waits, self.takes)
         self.asks, self.waits, self.takes = "", {}, ()
         return update

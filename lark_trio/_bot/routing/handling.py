@@ -52,6 +52,10 @@ class Handling:
         """Those that cover the code that has just failed, innermost router first."""
         return [hook for scope in reversed(self._scopes) for hook in scope.error_hooks]
 
+    def join(self, first: Handling) -> None:
+        """Its event is in a batch, and so belongs to the run of that batch's first."""
+        self.event._context = first.event._context
+
     async def find_place(self) -> Place:
         """Find the event's line, testing no filter that makes no difference to that."""
         envelope = self.event._envelope

@@ -32,11 +32,11 @@ class Hearing:
         self._has_bots = False
         self._looked = -math.inf
 
-    def may_refuse(self, event: Envelope) -> bool:
+    def may_refuse(self, event: Event) -> bool:
         """On Trio. For most events this is all the work."""
-        if may_be_own(event):
+        if may_be_own(event._envelope):
             return True
-        if event.type != MESSAGE or as_object(event.body.get("message")).get("chat_type") == "p2p":
+        if event.type != MESSAGE or as_object(event.data.get("message")).get("chat_type") == "p2p":
             return False
         return self._has_bots or trio.current_time() - self._looked > LOOK_INTERVAL
 
