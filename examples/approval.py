@@ -38,23 +38,21 @@ async def approve(message: lark_trio.Message) -> None:
         await sent.answer(cards.toast("Say what you need, and let somebody else decide", "error"))
     await sent.answer(cards.card(subject, title="Waiting for approval"))
 
-    async def remind() -> None:
-        await message.sleep(HOUR)
-        await message.api.send(boss, f"Still waiting for your approval: {subject}")
-
     asks = cards.mention(message.sender.open_id, text="asks for:")
     yes = cards.button("Approve", "Approved", style="primary")
     no = cards.button("Reject", "Rejected", style="danger")
-    request, click = cards.card(asks, subject, cards.row(yes, no), title="Approval needed"), None
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(remind)
-        with suppress(TimeoutError):
-            click = await message.ask(request, to=boss, by=boss, timeout=DAY)
-        nursery.cancel_scope.cancel()
+    card = cards.card(asks, subject, cards.row(yes, no), title="Approval needed")
+    request, click = await message.api.send(boss, card), None
+    with suppress(TimeoutError):
+        try:
+            click = await message.wait_for_click(request, by=boss, timeout=HOUR)
+        except TimeoutError:
+            await message.api.reply(request.message_id, "Still waiting for your approval")
+            click = await message.wait_for_click(request, by=boss, timeout=DAY - HOUR)
 
     verdict = click.value if click else "Expired"
     outcome = cards.card(subject, title=verdict, color=COLORS[verdict])
-    await (click.answer(outcome) if click else message.api.send(boss, outcome))
+    await (click.answer(outcome) if click else request.edit(outcome))
     await form.edit(outcome)
     await message.reply(f"{verdict}: {subject}")
 

@@ -61,7 +61,7 @@ class Intake:
         backlog = self._shared.backlog
         if backlog.is_roomy(event):
             return True
-        if self._shared.waits.expects(addresses):
+        if event.is_callback or self._shared.waits.expects(addresses):
             return backlog.fits_awaited(event)
         return backlog.fits(event, self._shared.lines.slots_spoken_for)
 

@@ -103,7 +103,7 @@ class Turn:
         """Until it has its line's next turn. No hold applies, as its run has begun."""
         job, place, self._came_back = self.job, self.job.place, trio.Event()
         job.returning, job.is_blocked = self, is_blocked
-        self._lines.add(job, Place(place.line, Priority.PROMPT))
+        self._lines.add(job, Place(place.line, Priority.PROMPT, is_routed=place.is_routed))
         self.leave()
         try:
             await self._came_back.wait()

@@ -190,10 +190,11 @@ class Runs:
         shared, job = self.shared, run.job
         if run.replay.doom is not None or job.is_lost:
             return run.replay.doom
+        was_heard = job.handler != ""
         earlier = self._batch(run) if run.turn.later or job.entry.journal.records else []
         shared.story.tell(job.entry.key, job.entry.type, "began", self._likely_handler(run))
         run.scope.deadline = trio.current_time() + self._timeout
-        handle = run.handling.run if job.handler else self.hearing(run.handling)
+        handle = run.handling.run if was_heard else self.hearing(run.handling)
         return await contain(
             shared.context.host, run.scope, self.limit, journaled, run.replay, handle, earlier
         )

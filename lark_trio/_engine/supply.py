@@ -139,7 +139,15 @@ class Supply:
         pending = result.pending if losses == self._losses and not self.is_closed else []
         now = self._inbox.clock.now()
         arrived = [(job, event.waiters) for event in pending if (job := self._take_in(event, now))]
-        for job, added in zip(jobs, result.added or [Added.REFUSED] * len(jobs), strict=True):
+        verdicts = list(zip(jobs, result.added or [Added.REFUSED] * len(jobs), strict=True))
+        if result.more:  # a callback does not queue behind what the store has yet to hand out
+            left = [
+                job for job, added in verdicts if added is Added.STORED and job in self.unstored
+            ]
+            arrived += await self._fetch(
+                [job.entry.key for job in left if job.envelope.is_callback]
+            )
+        for job, added in verdicts:
             if job in self.unstored:  # a duplicate, another's, or one for a later page
                 self._see_off(job, added)
 
@@ -148,11 +156,12 @@ class Supply:
         asleep = [key for key in dict.fromkeys(waiters) if key not in known]
         due = () if self._inbox.is_stopping else dict.fromkeys(result.overdue)
         overdue = [key for key in due if key not in known and not self._inbox.has_ended(key)]
-        if asleep or (overdue and room):
-            await self._wake([*asleep, *overdue[: room.events if room else 0]])
+        if asleep or overdue:
+            arrived[:0] = await self._fetch([*asleep, *overdue[: room.events if room else 0]])
         for job, _ in arrived:
-            if not job.is_lost:
-                shared.line_up(job, shared.handlers.place(job.envelope, job.handler))
+            place = shared.handlers.place(job.envelope, handler := job.handler)
+            if not job.is_lost:  # and one that has begun to run is no wait's answer
+                shared.line_up(job, place._replace(awaitable=False) if handler else place)
         self._committed.unpark_all()
         is_more = (result.more or overdue) and not self.is_closed
         if self.unstored or (is_more and (room := self._room([])) and min(room) > 0):
@@ -306,20 +315,18 @@ class Supply:
         shared.backlog.add(job)
         return job
 
-    async def _wake(self, keys: list[str]) -> None:
-        """Read waiting events that no run of ours has. Each runs again, as far as its wait."""
-        shared, losses = self._shared, self._losses
-        keys = [key for key in keys if not self._inbox.has_ended(key)]
+    async def _fetch(self, keys: list[str]) -> list[tuple[Job, Sequence[str]]]:
+        """Take in these events, wherever they lie. Each comes with the keys of its waiters."""
+        found, losses = list[tuple[Job, Sequence[str]]](), self._losses
         while keys and losses == self._losses:
             page, keys = keys[: (size := min(FETCH, self._inbox.pace.rows))], keys[size:]
             try:
                 result = await self._commit(fetch=page)
             except InboxError:
                 result = await self._sit_out_failure(page)
-            for event in result.fetched if losses == self._losses else ():
-                if job := self._take_in(event):
-                    place = shared.handlers.place(job.envelope, job.handler)
-                    shared.line_up(job, place._replace(awaitable=False))
+            events = result.fetched if losses == self._losses and not self.is_closed else ()
+            found += [(job, event.waiters) for event in events if (job := self._take_in(event))]
+        return found
 
     # What is no longer ours
 

@@ -37,7 +37,7 @@ async def request(
     @asynccontextmanager
     async def guard() -> AsyncIterator[None]:
         says: bytes | None = None
-        replay.put(intent, replay.journal.draft("aside", what, _UNDER_WAY))
+        replay.put(intent, replay.journal.draft("aside", DOUBT + what, _UNDER_WAY))
         try:
             await replay.owner.saved()
             says = _UNDER_WAY
@@ -46,7 +46,9 @@ async def request(
             says = _RAISED if is_uncertain(error) else None
             raise
         finally:
-            replay.put(intent, None if says is None else replay.journal.draft("aside", what, says))
+            replay.put(
+                intent, None if says is None else replay.journal.draft("aside", DOUBT + what, says)
+            )
             replay.owner.save()
 
     with at.effect(f"request {identity}", what) as effect:
@@ -61,10 +63,8 @@ async def request(
 def _check_earlier(at: Here, what: str, intent: str) -> None:
     """What did earlier runs send to this path, that this run has not come to?"""
     replay = at.replay
-    if (doubt := replay.unreached.get(intent)) is None:
-        names = replay.unreached_of(what)
-        doubt = next((replay.unreached[n] for n in names if n.startswith(DOUBT)), None)
-    if doubt is not None:
+    name = intent if intent in replay.unreached else next(replay.unreached_of(DOUBT + what), "")
+    if doubt := replay.unreached.get(name):
         reason = (
             f"nobody knows whether {what} was carried out, as its answer was lost: check that, and "
             "then `lark-trio inbox retry`. If repeating it does no harm, pass idempotent=True"

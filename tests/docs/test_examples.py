@@ -46,20 +46,19 @@ async def test_approval(lark_platform, inbox, ending):
 
         await platform.restart(client)
         await platform.advance(3601)
-        assert (await boss.next_message()).text == "Still waiting for your approval: a laptop"
+        assert (await boss.next_message()).text == "Still waiting for your approval"
         ack = await boss.as_user("Ann").click(card, "Approve")
         assert "somebody else" in ack.result["toast"]["content"]
 
         await platform.restart(client)
         if ending == "Expired":
             await platform.advance(86400)
-            card = await boss.next_message()
         else:
             await boss.click(card, {"Approved": "Approve", "Rejected": "Reject"}[ending])
         assert (await team.next_message()).text == f"{ending}: a laptop"
         await platform.advance(86400)
     assert form.text == card.text == f"{ending}\na laptop"
-    assert (len(team.messages), len(boss.messages)) == (2, 3 if ending == "Expired" else 2)
+    assert (len(team.messages), len(boss.messages)) == (2, 2)
 
 
 async def test_an_approval_in_time_has_no_reminder_and_an_unused_form_expires(lark_platform):

@@ -566,3 +566,42 @@ async def test_a_retry_finds_its_line_again(platform):
         sent = [await platform.chat(group=True).say("hi", mention_bot=True) for _ in "12"]
         assert [await each.handled() for each in sent] == ["handled"] * 2
     assert (most, client.stats.events[MESSAGE, "failed"] > 0) == ([1, 1], True)
+
+
+async def test_a_filter_may_wait_while_an_events_line_is_found(platform):
+    client, chat = bot(platform), platform.chat()
+
+    async def is_confirmed(message):
+        return (await message.ask(question(), timeout=60)).value == "yes"
+
+    @client.on_message(filters.Filter(is_confirmed), ordered=lambda message: "line")
+    async def handler(message):
+        await message.reply("Done")
+
+    async with platform.serve(client):
+        await chat.say("go")
+        await chat.click(await chat.next_message(), "Yes")
+        assert await texts(chat, 1) == ["Done"]
+
+
+@every_inbox
+async def test_a_click_goes_ahead_of_a_backlog_that_is_still_in_the_store(platform, inbox):
+    client, chat = bot(platform, inbox, grace_period=0), platform.chat()
+
+    @client.on_message()
+    async def hang(message):
+        await anyio.sleep_forever()
+
+    @client.on_card_action()
+    async def clicked(click):
+        return cards.toast("here")
+
+    async with platform.serve(client):
+        await client.api.send(chat.id, question())
+        sent = [await chat.say("x" * 100_000) for _ in range(100)]
+        await eventually(lambda: client.stats.queued == len(sent) - 1)
+    small = bot(platform, inbox, Limits(queue_bytes=1_000_000), grace_period=0)
+    small.on_message()(hang)
+    small.on_card_action()(clicked)
+    async with platform.serve(client if inbox == "memory" else small):
+        assert toast(await chat.click(await chat.next_message(), "Yes")) == "here"

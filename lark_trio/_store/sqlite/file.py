@@ -14,7 +14,7 @@ from pathlib import Path
 from ..._base.errors import InboxError
 from . import locks
 from .formats import FORMAT, STEPS
-from .space import Space
+from .space import LONG_LOG, Space
 
 APPLICATION_ID = 0x4C6B5472  # "LkTr"
 BUSY_WAIT = 2.0
@@ -45,7 +45,7 @@ class File:
             if self._version() < FORMAT:
                 _when_free(self._upgrade)
             db.execute("PRAGMA fullfsync = ON")  # macOS needs it to reach the disk
-            db.execute("PRAGMA journal_size_limit = 16777216")
+            db.execute(f"PRAGMA journal_size_limit = {LONG_LOG}")
             db.execute("PRAGMA wal_autocheckpoint = 0")
         except BaseException:
             db.close()
@@ -53,10 +53,11 @@ class File:
 
     def close(self, has_served: bool) -> None:
         """The log holds what was deleted. A server empties it, and so does the last connection."""
-        with closing(self.db), suppress(sqlite3.Error):
-            if has_served:
+        with closing(self.db), suppress(sqlite3.Error, OSError):
+            if has_served or self.space.has_long_log():
                 self.db.execute("PRAGMA busy_timeout = 200")
                 self.space.checkpoint()
+            if has_served:
                 self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     @contextmanager

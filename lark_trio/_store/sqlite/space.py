@@ -22,6 +22,8 @@ RESERVE_FROM_STATE = MIB // 8
 SMALLEST_STEP, LARGEST_STEP = MIB // 4, 4 * MIB
 #: About so many pages go to the log between checkpoints: fewer once the disk is nearly full.
 LOG_PAGES, TIGHT_LOG_PAGES = 2000, 48
+#: A checkpoint cuts the log back to this.
+LONG_LOG = 16 * MIB
 
 
 class Space:
@@ -54,6 +56,10 @@ class Space:
         self._logged += 6 + 2 * size // PAGE
         if self._logged > (TIGHT_LOG_PAGES if self._is_tight else LOG_PAGES):
             self.checkpoint()
+
+    def has_long_log(self) -> bool:
+        """A server counts only what it has written itself, so other clients must see to this."""
+        return os.path.getsize(f"{self._path}-wal") > LONG_LOG
 
     def note_failure(self) -> None:
         """The log may have had no room to grow. After a checkpoint it starts from its beginning."""
