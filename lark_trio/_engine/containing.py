@@ -29,17 +29,17 @@ async def contain(
     try:
         with scope:
             return await host.call(fn, *args)
-        return final(TimeoutError(f"cancelled after {limit}"))
     except BaseException as error:
         kinds = {type(leaf) for leaf in leaves(error)}
         if any(issubclass(kind, KeyboardInterrupt) for kind in kinds):
             raise
-        if trio.current_effective_deadline() > -math.inf:
+        if trio.current_effective_deadline() > -math.inf and not scope.cancel_called:
             return error
         if kinds - {trio.Cancelled, CutOff}:
             log_failure(log, error, "a handler failed as it was being cancelled")
     # Raised afresh, the cancellation does not keep the handler's frames.
-    await trio.sleep_forever()
+    await trio.lowlevel.checkpoint_if_cancelled()
+    return final(TimeoutError(f"cancelled after {limit}"))
 
 
 class CutOff(RuntimeError):

@@ -77,7 +77,7 @@ class Runs:
         shared, job = self.shared, turn.job
         run = job.run = job.run or Run(self, job)
         run.turn, run.scope = turn, trio.CancelScope()
-        if job.entry.starts > GUILTY:
+        if job.entry.is_guilty:
             error = DoNotRetry(
                 f"the process died in each of its last {GUILTY} runs, the last two alone"
             )
@@ -87,9 +87,11 @@ class Runs:
         self.all.add(run)
         shared.counters.running += 1
         try:
-            if job.entry.starts > 1:
+            if job.entry.is_suspect:  # no crash is held against it while it waits to run alone
                 with turn.without_slot(), run.scope:
                     await self._isolation.clear_the_way(run)
+                    job.entry.note_start()
+                    await shared.inbox.saved(job.entry)
                 run.scope = trio.CancelScope()
             self._set_to_work(run)
             result = await (self._handle(run) if job.place.is_routed else self._route(run))
@@ -232,8 +234,8 @@ class Runs:
             other.entry.asks = "ours"
             inbox.save(other.entry)
         entry.asks, entry.state = "turn" if turn.job.place.is_routed else "ours", "pending"
-        entry.starts += is_beginning and entry.must_ask
-        entry.is_noted = is_beginning and entry.must_ask
+        if is_beginning and entry.must_ask and not entry.is_suspect:
+            entry.note_start()
         try:
             return entry.key in (await inbox.saved(entry)).blocked
         except BaseException:
@@ -260,7 +262,8 @@ class Runs:
         """The process has outlived this much of its run, so no crash is held against that."""
         if job.entry.is_noted:
             job.entry.starts, job.entry.is_noted = job.entry.starts - 1, False
-            self.shared.inbox.save_later(job.entry)
+            if not job.is_lost:
+                self.shared.inbox.save(job.entry)
 
     def _abandon(self, run: Run) -> None:
         """What it has done is kept for whoever goes on."""

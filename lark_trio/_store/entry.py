@@ -42,11 +42,18 @@ class Entry:
 
     @property
     def is_suspect(self) -> bool:
-        return self.starts >= SUSPECT
+        return self.starts - self.is_noted >= SUSPECT
 
     @property
     def has_ended(self) -> bool:
         return self.state in ("done", "dead")
+
+    @property
+    def is_guilty(self) -> bool:
+        return self.starts >= GUILTY
+
+    def note_start(self) -> None:
+        self.starts, self.is_noted = self.starts + 1, True
 
     def take_update(self) -> Update:
         """All that the store has not been told. If the commit fails, `give_back` must follow."""

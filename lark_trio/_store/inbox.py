@@ -53,6 +53,8 @@ class Inbox:
         #: Whether other replicas may share its lines.
         self.is_shared = store.lease < math.inf
         self.is_stopping = False
+        #: From then on it takes no new call.
+        self.is_closed = False
         #: The entries with an update for the next commit, oldest first, and who waits for it.
         self._changed: OrderedDict[Entry, list[_Written]] = OrderedDict()
         #: Those whose records can wait, and since when.
@@ -137,7 +139,7 @@ class Inbox:
 
     async def close(self) -> None:
         """The last commits. Nothing else may be making any."""
-        self.is_stopping = True
+        self.is_stopping = self.is_closed = True
         while self._unhurried:
             self.save(self._unhurried.popitem(last=False)[0])
         with trio.move_on_after(CLOSE_WAIT, shield=True) as closing:

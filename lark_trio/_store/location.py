@@ -53,15 +53,18 @@ def parse_inbox(typed: object) -> str:
     raise ConfigError(f"inbox must be {_FORMS}")
 
 
+def from_environment() -> str | None:
+    typed = os.environ.get(VARIABLE, "").strip()
+    try:
+        return parse_inbox(typed) if typed else None
+    except ConfigError as error:
+        raise ConfigError(f"{VARIABLE}: {error}") from None
+
+
 def locate(named: str | None, app: str, domain: str) -> str:
     """The URL of an app's inbox. It looks at the disk, so it blocks."""
-    if named:
-        return named
-    if typed := os.environ.get(VARIABLE, "").strip():
-        try:
-            return parse_inbox(typed)
-        except ConfigError as error:
-            raise ConfigError(f"{VARIABLE}: {error}") from None
+    if url := named or from_environment():
+        return url
     if not app:
         raise ConfigError(f"an inbox belongs to an app: set LARK_APP_ID, or name one in {VARIABLE}")
     from .sqlite.file import holds

@@ -85,7 +85,7 @@ class StoredValues(Values):
 
     async def call(self, call: Call) -> list[bytes]:
         run, serving = trio.lowlevel.current_trio_token(), self._inbox
-        if serving is not None and serving[0] is run:
+        if serving is not None and serving[0] is run and not serving[1].is_closed:
             answer = await serving[1].call(call)
         else:
             answer = await self._visit(self._visits.setdefault(run, _Visit()), call)

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import logging
-import os
 from typing import Any
 
-from .._base.errors import ConfigError
 from .._base.version import __version__
-from .._store.location import parse_inbox
+from .._store.location import from_environment
 from ._arguments import installed
 from ._client import Client
 from ._patching import patch
 
 log = logging.getLogger("lark_trio.compat")
 
-INBOX_VARIABLE = "LARK_TRIO_INBOX"
 OPTIONS = (
     "inbox",
     "answer_card_frames",
@@ -38,19 +35,13 @@ def install(**options: Any) -> None:
     the SDK's class under a name of its own, or as a base, keeps it.
 
     `options` are keywords of `Client`, such as ``inbox``, for each client that the program makes
-    without them. Calling again changes only those that it names. ``LARK_TRIO_INBOX`` stands in for
-    an ``inbox`` that was never given.
+    without them. Calling again changes only those that it names.
     """
     if unknown := sorted(options.keys() - OPTIONS):
         raise TypeError(f"install() has no option {unknown[0]!r}: use {', '.join(OPTIONS)}")
     chosen = installed | options
-    if "inbox" not in chosen and (inbox := os.environ.get(INBOX_VARIABLE, "").strip()):
-        try:
-            chosen["inbox"] = inbox
-            parse_inbox(inbox)
-        except ConfigError as error:
-            raise ConfigError(f"{INBOX_VARIABLE}: {error}") from None
     Client("", "", **chosen)  # a bad value is refused now, not deep inside the program
+    from_environment()
     installed.update(chosen)
     if patch(Client):
         # A warning, as nothing lower shows before the program has set up its logging.

@@ -110,7 +110,7 @@ async def test_a_wrong_secret_is_one_line(platform):
 
 
 @pytest.mark.usefixtures("bots")
-async def test_run_serves_many_survives_one_and_drains(platform, tmp_path):
+async def test_run_serves_many_survives_one_and_drains(platform):
     platform.client(app_id="cli_aio")
     chats, port = [platform.chat(), platform.chat(app_id="cli_aio")], free_port()
     args = ("bots:good", "bots:on_asyncio", "bots:bad", "--json-logs", "--health", port)
@@ -127,7 +127,7 @@ async def test_run_serves_many_survives_one_and_drains(platform, tmp_path):
     assert [await link.closed() for link in platform.links] == [1000, 1000]
     (error,) = [entry["message"] for entry in logs if entry["level"] == "error"]
     assert error.startswith("cli_bad has stopped")
-    assert (tmp_path / "lark-trio.db").exists()
+    assert await trio.Path(os.environ["XDG_STATE_HOME"], "lark-trio").exists()
 
 
 @pytest.mark.usefixtures("bots")
@@ -153,10 +153,12 @@ async def test_health_and_metrics(platform):
 
     port = free_port()
     args = ("run", "bots.py:good", "--health", f"127.0.0.1:{port}", "--inbox", "memory")
-    async with spawned(*CLI, *args, env=credentials(platform), **PIPES):
+    async with spawned(*CLI, *args, env=credentials(platform), **PIPES) as process:
         await platform.connected(timeout=30)
         await until_ready(200)
         await codes(await platform.chat().say("0"), await platform.chat().say("not a number"))
+        while b"aside as dead" not in await process.stderr.receive_some():
+            pass
         platform.refuse_login(1)
         await platform.drop()
         await until_ready(503)
@@ -165,9 +167,9 @@ async def test_health_and_metrics(platform):
         await until_ready(200)
         families = list(text_string_to_metric_families((await get(port, "/metrics")).text))
     found = {(s.name, s.labels.get("outcome")): s.value for f in families for s in f.samples}
-    assert found["lark_events_total", "handled"] == found["lark_events_total", "failed"] == 1
+    assert found["lark_events_total", "handled"] == found["lark_events_total", "dead"] == 1
     assert found["lark_ack_latency_seconds_count", None] == 2
-    assert found["lark_handler_seconds_count", None] == 2
+    assert found["lark_handler_seconds_count", None] == 4
     assert (found["lark_reconnects_total", None], found["lark_queue_depth", None]) == (1, 0)
     assert found["lark_api_calls_total", "ok"] == found["lark_api_latency_seconds_count", None] == 1
     assert found["lark_api_rate_limited_seconds_total", None] == 0
@@ -215,7 +217,7 @@ async def test_no_visitor_of_the_health_port_harms_the_bot_or_a_probe(platform):
         (["run", "bots:good", "--inbox", "bot.db"], "sqlite:///"),
         (["listen"], "LARK_APP_ID"),
         (["listen", "--env-file", "nope"], "cannot read nope"),
-        (["inbox", "list"], "no inbox at lark-trio.db"),
+        (["inbox", "list"], "name it with --inbox"),
     ],
 )
 async def test_a_mistake_is_one_line_with_the_fix(args, said):

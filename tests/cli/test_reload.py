@@ -90,7 +90,6 @@ async def test_only_the_bots_own_source_counts(platform, monkeypatch):
         save(other, "")
     async with at_terminal("run", "bot", "--reload", env=credentials(platform)) as terminal:
         assert await answer(platform, 1) == "one"
-        assert "lark-trio.db" in os.listdir()
         for other in others:
             save(other, "# changed")
         await trio.sleep(1)

@@ -141,7 +141,7 @@ async def test_a_platform_that_differs_fails_whatever_the_user_says(platform):
     platform.fail("/device_authorization", code=1, status=404)
     status, out, _ = await scripted(platform, chat, "y\ny\ny\ns\ns\nn\n")
     assert (status, having("ok")) == (1, {"bare_url", "post_markdown"})
-    assert having("skip") == {"streamed_table", "forwarded_file", "form_click"}
+    assert having("skip") == {"streamed_table", "resumed_stream", "forwarded_file", "form_click"}
     assert findings()["chat_rate_limit"] == ("FAIL", "ApiError, code 987654, HTTP 400")
     assert findings()["recall"] == ("FAIL", f"0 of {len(sent)}")
     assert f"too fast in {chat.id}" in out

@@ -175,10 +175,12 @@ async def test_handlers_are_cancelled_and_nothing_is_left(how):
         serving.cancel() if how == "cancel" else await asyncio.to_thread(client.stop)
         await asyncio.wait([serving], timeout=5)
         assert (serving.done(), serving.cancelled()) == (True, how == "cancel")
-        assert [(m.text, m.streaming) for m in chat.messages] == [("so far", False)]
+        shown = [(m.text.partition(" broke off")[0], m.streaming) for m in chat.messages]
+        assert shown == [("so far\nThis answer", False)]
         assert asyncio.all_tasks() == before[0]
         assert not [t for t in set(threading.enumerate()) - before[1] if t.name == "lark-trio"]
-        assert (await codes(delivery), await platform.links[0].closed()) == ([500], 1000)
+        assert await codes(delivery) == [200 if how == "timeout" else 500]  # a timeout is final
+        assert await platform.links[0].closed() == 1000
         await eventually(lambda: psutil.Process().num_fds() <= before[2])
 
 
@@ -264,7 +266,7 @@ async def test_the_api_works_without_serving_and_leaves_no_thread():
 async def test_a_loop_closed_under_the_client_does_not_ack_for_nobody(platform):
     program = """
 import asyncio, time, lark_trio.aio
-client = lark_trio.aio.Client.from_env()
+client = lark_trio.aio.Client.from_env(inbox="memory")
 @client.on("t")
 async def handler(event): ...
 loop = asyncio.new_event_loop()

@@ -51,6 +51,12 @@ PLACES = [
 interrupts = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 
 
+@pytest.fixture(autouse=True)
+def in_memory(isolated, monkeypatch):
+    """An ack then tells how the handler ended."""
+    monkeypatch.setenv("LARK_TRIO_INBOX", "memory")
+
+
 @pytest.fixture
 def installed(monkeypatch):
     """The installed class, and the SDKs as they were once the test is over."""

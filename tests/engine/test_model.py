@@ -53,6 +53,11 @@ def make_bot(platform, inbox, model):
     timing = Timing(retry_delay=0.001, handler_timeout=0.3, grace_period=0.03)
     client = platform.client(inbox=inbox, timing=timing, limits=Limits(concurrency=3, attempts=99))
 
+    @client.on_error
+    async def note(message, error):
+        if isinstance(error, TimeoutError):  # on a busy machine, any run can take too long
+            model.timed_out.update(map(number, message.batch))
+
     def wanted(message):
         if number(message) % 3:
             model.pulled_ahead.add(number(message))

@@ -47,6 +47,7 @@ async def observe(platform, command, **env):
     platform.client_config["ReconnectNonce"] = 1
     start, acks = len(platform.requests), {}
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    env["LARK_TRIO_INBOX"] = "memory"  # like the SDKs, it then acknowledges after the handler
     async with spawned(*command, env=credentials(platform) | env, **options):
         link = await platform.connected(timeout=90)
         await platform.until(lambda: link.pings)
@@ -148,7 +149,7 @@ async def test_the_sdks_http_client_works_against_the_embedded_platform(platform
     emoji = {"reaction_type": build(im.Emoji, emoji_type="OK")}
     await call(sdk.im.v1.message_reaction.create, im.CreateMessageReactionRequest, emoji, **target)
     page = await call(messages.list, im.ListMessageRequest, container_id=chat.id, page_size=1)
-    assert (page.has_more, json.loads(page.items[0].body.content)) == (True, {"text": "two"})
+    assert (page.has_more, json.loads(page.items[0].body.content)) == (True, {"text": "<p>two</p>"})
 
     image = {"image_type": "message", "image": io.BytesIO(b"\x89PNG\r\n")}
     assert (await call(sdk.im.v1.image.create, im.CreateImageRequest, image)).image_key

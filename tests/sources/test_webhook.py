@@ -12,6 +12,7 @@ import threading
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import httpx
 import lark_oapi
@@ -104,15 +105,13 @@ def client(platform):
 
 @pytest.fixture
 def later(monkeypatch):
-    """Trio's clock at its usual rate. `move_to` moves it and the wall clock together."""
-    clock, real = trio.testing.MockClock(rate=1), time.time
-    clock.moved = 0
+    """The wall clock, for `move_to`."""
+    clock, real = SimpleNamespace(moved=0), time.time
     monkeypatch.setattr(time, "time", lambda: real() + clock.moved)
     return clock
 
 
 def move_to(clock, seconds):
-    clock.jump(seconds - clock.moved)
     clock.moved = seconds
 
 

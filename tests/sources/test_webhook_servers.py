@@ -33,16 +33,18 @@ async def hook(client):
     print("the hook ended", flush=True)
 """
 BOTS = """
-import lark_trio, lark_trio.aio
+import os, anyio, lark_trio, lark_trio.aio
 timing = lark_trio.Timing(grace_period=99)
 one = lark_trio.Client.from_env(timing=timing)
 two = lark_trio.aio.Client.from_env(app_id="cli_two", encrypt_key="another", timing=timing)
 
 @one.on_message()
 @two.on_message()
-async def ask(message):
-    await message.reply("Name?")
-    await message.reply((await message.wait_for_message(timeout=99)).text)
+async def work(message):
+    await message.reply("begun")
+    while not os.path.exists("go on"):
+        await anyio.sleep(0.05)
+    await message.reply("done")
 """
 
 
@@ -149,9 +151,9 @@ async def test_run_gives_each_bot_a_path_and_drains(platform, env, tmp_path):
         process.terminate()
         await until_status(ready, 503)
         assert await codes(await platform.chat().say("too late")) == [500]
+        (tmp_path / "go on").touch()
         for chat in chats:
-            await chat.say("Ann")
-            assert (await chat.next_message()).text == "Ann"
+            assert (await chat.next_message()).text == "done"
         output = await read_all(process.stdout)
         assert await process.wait() == 0
     assert f"{base}/cli_two" in output

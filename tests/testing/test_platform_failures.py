@@ -31,12 +31,14 @@ async def test_a_timeout_names_the_exception_and_has_it_as_its_cause(platform, c
             await chat.next_message(timeout=0.01)
         await chat.say("one")
         await eventually(lambda: seen)
-        with pytest.raises(TimeoutError, match=r"receive_v1' had raised KeyError: 'dish'$") as info:
+        with pytest.raises(
+            TimeoutError, match=r"receive_v1' had raised KeyError: 'dish' \("
+        ) as info:
             await chat.next_message(timeout=0.01)
         assert info.value.__cause__ is error
         await chat.say("two")
         await eventually(lambda: seen[1:])
-        with pytest.raises(TimeoutError, match="the last of 2 failures"):
+        with pytest.raises(TimeoutError, match="the last of 6 failures"):
             await platform.until(lambda: False, timeout=0.01)
 
 
@@ -122,7 +124,7 @@ async def test_raise_errors_covers_one_client_and_leaves_the_tests_own_errors(pl
 async def test_a_timeout_does_not_blame_an_earlier_block(platform):
     client = platform.client()
 
-    @client.on("t")
+    @client.on("t", attempts=1)
     async def fail(event):
         raise KeyError
 
