@@ -13,7 +13,7 @@ from pathlib import Path
 from playwright.sync_api import Page, expect, sync_playwright
 
 DOCS = Path(__file__).resolve().parent
-SIZE = {"width": 1180, "height": 600}
+SIZE = {"width": 1180, "height": 620}
 #: The milliseconds that each step may take.
 PATIENCE = 60_000
 

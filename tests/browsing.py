@@ -85,3 +85,9 @@ def skip(page, amount, unit):
     page.get_by_label("Unit").select_option(unit)
     page.get_by_label("How long").press("Enter")
     expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def restart(page):
+    with page.expect_response("**/restart"):
+        press(page, "Restart bot")
+    expect(page.get_by_text("Connected")).to_be_visible()

@@ -40,7 +40,7 @@ _COMMANDS = """\
 :voice PATH          send a voice message
 :comment TEXT        mention the bot in a comment on a document
 :authorize [no]      let the bot act as you, or decline
-:skip SECONDS        let time pass for timers and schedules
+:skip SECONDS        let time pass for timers, waits and retries
 :restart             stop the bot and start it again, as a deploy does
 @bot, @all, @NAME    mention, anywhere in a message"""
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")

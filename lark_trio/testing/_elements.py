@@ -124,6 +124,13 @@ def _action(node: Object) -> Object:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def label_used(card: Object, action: Object) -> str:
+    """Of the control that sends `action`."""
+    controls = (node for node in walk(card) if node["tag"] in ("button", *CONTROLS))
+    sent = {name: action[name] for name in ("tag", "value", "name") if name in action}
+    return next((label_of(node) for node in controls if _action(node) == sent), "")
+
+
 def click_action(card: Object, label: str, form: Object | None) -> Object:
     buttons = buttons_of(card)
     if label not in buttons:

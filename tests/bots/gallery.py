@@ -99,6 +99,14 @@ async def count(message):
     await message.reply(f"Count: {await client.state.update('n', lambda n: (n or 0) + 1)}")
 
 
+@client.on_message(filters.command("flaky"))
+async def flaky(message):
+    if message.attempt == 1:
+        raise ConnectionError("<b>not now</b>")
+    await message.reply("Name?")
+    await message.reply(f"Hello, {(await message.wait_for_message(timeout=600)).text}")
+
+
 @client.on_message(filters.command("me"))
 async def me(message):
     api = await message.as_user("contact:user.base:readonly")

@@ -8,7 +8,7 @@ import sys
 import zlib
 from pathlib import Path
 
-from browsing import Person, browsing, chromium, press, skip, use_tool
+from browsing import Person, browsing, chromium, press, restart, skip, use_tool
 from playwright.sync_api import expect
 from support import ROOT, TESTS, message_body
 
@@ -35,16 +35,20 @@ def test_the_approval_example():
         form.get_by_label("What do you need?").fill("A <b>laptop</b>")
         press(form, "Submit")
         expect(form.get_by_text("This is required").locator("visible=true")).to_have_count(1)
+        form.get_by_label("Who decides?").select_option(label="You")
+        press(form, "Submit")
+        expect(you.toast).to_contain_text("let somebody else decide")
         form.get_by_label("Who decides?").select_option(label="Ann")
         press(form, "Submit")
         request = ann.sees("Approval needed")
         expect(request).to_contain_text("A <b>laptop</b>")
 
+        expect(story(page, "You: /approve")).to_contain_text("@You asks for:")
+        expect(story(page, "You: Submit")).to_contain_text("with “You: /approve”")
+
         skip(page, 1, "hour")
         ann.sees("Still waiting")
-        press(page, "Restart bot")
-        expect(page.get_by_text("Restarted")).to_be_visible()
-        expect(page.get_by_text("Connected")).to_be_visible()
+        restart(page)
         press(request, "Approve")
         expect(ann.sees("Approved").locator(".card > header")).to_have_attribute(
             "data-color", "green"
@@ -187,6 +191,7 @@ def test_people_chats_files_and_events():
         you.say("/count")
         you.sees("Count: 1")
         press(story(page, "/count"), "Deliver again")
+        expect(story(page, "/count").locator(".what").last).to_have_text("Duplicate")
         press(page, "Paste event")
         page.get_by_role("dialog").get_by_role("textbox").fill("{}")
         press(page, "Deliver")
@@ -197,6 +202,34 @@ def test_people_chats_files_and_events():
         press(page, "Deliver")
         ann.open("oc_elsewhere")
         ann.sees("Count: 2")
+
+
+def test_an_events_story_has_its_failure_its_calls_and_its_wait():
+    with browsing(GALLERY) as page:
+        you = Person(page, "You")
+        you.say("/flaky")
+        you.sees("Name?")
+        told = story(page, "You: /flaky")
+        expect(told.locator(".what")).to_contain_text(
+            ["Began", "Failed", "Run 2", "Called", "Waits"]
+        )
+        expect(told).to_contain_text("ConnectionError: <b>not now</b>")
+        expect(told).to_contain_text("POST /im/v1/messages/…/reply")
+        press(told, "Traceback")
+        expect(page.get_by_role("dialog")).to_contain_text(re.compile(r"gallery.py.* in flaky"))
+        page.keyboard.press("Escape")
+
+        restart(page)
+        you.say("Bea")
+        you.sees("Hello, Bea")
+        expect(told.locator("summary .tag")).to_have_text("Handled")
+        expect(told).to_contain_text("gallery.flaky")
+        expect(you.pane.get_by_role("article", name="Bot")).to_have_count(2)
+
+        you.say("/flaky")
+        expect(story(page, "You: /flaky").locator("summary .tag")).to_have_text("Waits")
+        skip(page, 10, "minute")
+        expect(you.sees("/flaky", "You").locator(".tag")).to_have_text("Dead")
 
 
 BOT = """
@@ -234,6 +267,7 @@ def test_the_page_outlives_reloads_in_chinese_and_in_the_dark():
         cai, zhang = Person(page, "Cai"), Person(page, "张三")
         zhang.say("你好")
         zhang.sees("one wiki ou_5f204e09")
+        expect(story(page, "张三: 你好")).to_contain_text("已处理")
         cai.box.fill("a draft")
 
         Path("bot.py").write_text("WORD = ")

@@ -6,7 +6,7 @@ import pyte
 import pytest
 import trio
 from pages import EXAMPLES
-from support import TESTS, run_cli
+from support import ROOT, TESTS, run_cli
 from terminal import at_terminal
 
 GALLERY = TESTS / "bots/gallery.py"
@@ -62,6 +62,17 @@ async def test_several_people_and_the_chats_that_the_bot_names():
         (":as", "(You: ou_you, Ann: ou_ann, boss@example.com: ou_boss_example_com, 张三: "),
     ]
     assert await play(script, GALLERY) == ""
+
+
+async def test_one_person_asks_and_another_approves_after_a_restart():
+    script = [
+        ("/approve", "approver=NAME  Who decides? (required)"),
+        (":1 subject=tea approver=Ann", "bot (to Ann)> Approval needed"),
+        (":restart", "restarted"),
+        (":as Ann", "you are Ann"),
+        (":1", "bot (to You)> Approved: tea"),
+    ]
+    assert await play(script, ROOT / "examples/approval.py") == ""
 
 
 BOT = """

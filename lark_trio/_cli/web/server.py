@@ -141,8 +141,9 @@ async def serve_page(
     static = await trio.to_thread.run_sync(_read_static)
     page = _Page(stage, feed, Actions(stage, bot, stories), static, address.secret)
     serve = functools.partial(serve_connection, respond=page.respond, max_body=MAX_BODY, timeout=60)
-    async with open_nursery() as nursery:
-        await nursery.start(trio.serve_listeners, serve, listeners)
-        task_status.started()
-        await bot.connected()
-        print(f"Open {address.url} in a browser. Ctrl-C leaves", flush=True)
+    with stories.following(bot.client):
+        async with open_nursery() as nursery:
+            await nursery.start(trio.serve_listeners, serve, listeners)
+            task_status.started()
+            await bot.connected()
+            print(f"Open {address.url} in a browser. Ctrl-C leaves", flush=True)

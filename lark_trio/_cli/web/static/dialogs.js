@@ -2,7 +2,7 @@
 
 import { button, h, patch } from "./dom.js";
 import { post, state, toast } from "./state.js";
-import { t } from "./words.js";
+import { refusal, t } from "./words.js";
 
 /** Resolves to the value of the submit button that was pressed, or to "" if it was dismissed.
  *
@@ -25,7 +25,7 @@ export function dialog(title, body, buttons = [accept(t("ok"))], submit = () => 
       await submit(Object.fromEntries(new FormData(event.target)));
       box.close(event.submitter.value);
     } catch (error) {
-      draw(t("refused", error.message));
+      draw(refusal(error));
     }
   }
 
@@ -44,7 +44,7 @@ export function accept(label, value = "yes", look = "primary filled") {
   return h("button", { class: `button ${look}`, value }, label);
 }
 
-export function showJson(title, text) {
+export function showText(title, text) {
   return dialog(title, [h("pre", { tabindex: 0 }, text)], []);
 }
 
@@ -53,7 +53,7 @@ export async function attempt(action, body = {}) {
   try {
     return await post(action, body);
   } catch (error) {
-    toast(body.who, "error", state.online ? t("refused", error.message) : t("offline"));
+    toast(body.who, "error", refusal(error));
   }
 }
 

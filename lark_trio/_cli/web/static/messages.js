@@ -2,15 +2,16 @@
 
 import { cardHandlers } from "./cards.js";
 import { replyTo } from "./composer.js";
-import { attempt, dialog, showJson } from "./dialogs.js";
+import { attempt, dialog, showText } from "./dialogs.js";
 import { button, h } from "./dom.js";
 import { nameOf, outline, state } from "./state.js";
+import { status } from "./stories.js";
 import { EMOJI, clock, t } from "./words.js";
 
 export function avatar(id) {
   if (id === "ou_bot") return h("img", { class: "avatar bot", src: "icon.svg", alt: "" });
   const shade = outline().people.findIndex((each) => each.id === id) % 6;
-  const initial = [...nameOf(id).replace(/^ou_/, "")][0].toUpperCase();
+  const initial = [...nameOf(id).replace(/^ou_(?=.)/, "")][0].toUpperCase();
   return h("span", { class: "avatar", "data-shade": shade, "aria-hidden": "true" }, initial);
 }
 
@@ -49,6 +50,7 @@ function onkeydown(event) {
 function message(pane, each, isNewest) {
   const at = { who: pane.who, message: each.id };
   const isOwn = each.sender === pane.who;
+  const story = state.records.get(`story:${each.id}`);
   const attributes = {
     key: each.id,
     class: isOwn ? "message own" : "message",
@@ -60,7 +62,8 @@ function message(pane, each, isNewest) {
   const heading = h("header", {},
     h("b", {}, nameOf(each.sender)),
     h("time", {}, clock(each.time).slice(0, 5)),
-    each.edited && h("span", {}, t("edited")));
+    each.edited && h("span", {}, t("edited")),
+    ["unhandled", "failed", "dead"].includes(story?.status) && status(story));
   const body = each.recalled
     ? [h("p", { class: "gone" }, t("recalled"))]
     : [tools(pane, each, at), bubble(each, at), reactions(each, at)];
@@ -80,7 +83,7 @@ function tools(pane, each, at) {
     !each.topic && button(t("quote"), () => replyTo(pane, "quote", each.id)),
     button(t("topic"), () => replyTo(pane, "topic", each.topic || each.id)),
     each.sender === pane.who && button(t("recall"), () => attempt("recall", at)),
-    button("JSON", () => showJson(`${each.kind} · ${each.id}`, each.json)));
+    button("JSON", () => showText(`${each.kind} · ${each.id}`, each.json)));
 }
 
 function reactions(each, at) {

@@ -38,6 +38,11 @@ function chatsOf(pane) {
   return own.sort((a, b) => a.group - b.group);
 }
 
+/** A person's own direct chat comes first. */
+function titleOf(chat, index) {
+  return index === 0 ? "Bot" : chat.id === "oc_group" ? t("group") : chat.id;
+}
+
 function currentChat(pane) {
   const chats = chatsOf(pane);
   return chats.find(({ id }) => id === pane.chat) ?? chats.find(({ group }) => group === outline().in_group);
@@ -85,7 +90,7 @@ export function panes() {
 function drawPane(pane) {
   const current = currentChat(pane);
   pane.seen.set(current.id, current.messages.at(-1));
-  const tabs = chatsOf(pane).map((chat) =>
+  const tabs = chatsOf(pane).map((chat, index) =>
     h("button", {
       key: chat.id,
       type: "button",
@@ -95,7 +100,7 @@ function drawPane(pane) {
         Object.assign(pane, { chat: chat.id, reply: null, offers: [] });
         state.changed();
       },
-    }, chat.id === "oc_group" ? t("group") : chat.group ? chat.id : "Bot", unread(pane, [chat])));
+    }, titleOf(chat, index), unread(pane, [chat])));
   const attributes = {
     key: pane.who,
     class: "pane",

@@ -26,7 +26,7 @@ export function nameOf(id) {
 export async function post(action, body = {}) {
   const response = await fetch(action, { method: "POST", body: JSON.stringify(body) });
   const result = await response.json();
-  if (!response.ok) throw new Error(result.error);
+  if (!response.ok) throw new Error(result.error, { cause: action });
   return result;
 }
 

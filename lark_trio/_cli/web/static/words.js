@@ -77,10 +77,48 @@ const WORDS = {
   ],
   deliver: ["Deliver", "投递"],
   again: ["Deliver again", "再次投递"],
+  traceback: ["Traceback", "调用栈"],
+  takenBy: ["with “{}”", "由“{}”接收"],
+  running: ["Running", "运行中"],
+  runsAgain: ["Run {}", "第 {} 次运行"],
 };
 
+/** The server's refusals are in English. These stand for them in Chinese, by what was asked. */
+const REFUSALS = {
+  join: "姓名最多 40 个字符，不能含 @，不能是 bot 或 all；成员最多 50 位",
+  skip: "时长须大于 0，且不超过 100 年",
+  paste: "这不是事件：JSON 须有 header，其中含 event_type",
+  authorize: "此授权请求已失效",
+};
+
+/** For what `post` threw. */
+export function refusal({ message, cause }) {
+  if (!state.online) return t("offline");
+  return t("refused", (state.language === "zh" && REFUSALS[cause]) || message);
+}
+
+/** What can happen to an event. */
+const STEPS = {
+  stored: ["Queued", "排队中"],
+  duplicate: ["Duplicate", "重复投递"],
+  refused: ["Refused", "已拒收"],
+  began: ["Began", "开始"],
+  call: ["Called", "调用"],
+  waits: ["Waits", "等待"],
+  resumed: ["Resumed", "继续"],
+  failed: ["Failed", "失败"],
+  handled: ["Handled", "已处理"],
+  unhandled: ["No handler", "无处理函数"],
+  dead: ["Dead", "死信"],
+  cancelled: ["Cancelled", "已取消"],
+};
+
+const inLanguage = (pair) => pair[state.language === "zh" ? 1 : 0];
+
+export const stepName = (what) => (what in STEPS ? inLanguage(STEPS[what]) : what);
+
 export function t(name, value = "") {
-  return WORDS[name][state.language === "zh" ? 1 : 0].replace("{}", () => value);
+  return inLanguage(WORDS[name]).replace("{}", () => value);
 }
 
 /** Likenesses of some of the platform's emoji, by its names for them. */
