@@ -51,10 +51,10 @@ PLACES = [
 interrupts = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 
 
-@pytest.fixture(autouse=True)
-def in_memory(isolated, monkeypatch):
-    """An ack then tells how the handler ended."""
-    monkeypatch.setenv("LARK_TRIO_INBOX", "memory")
+@pytest.fixture
+def platform(lark_platform):
+    """Its clients' inbox is memory, so an ack tells how the handler ended."""
+    return lark_platform
 
 
 @pytest.fixture
