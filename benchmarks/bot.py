@@ -41,7 +41,7 @@ def ours(client_class, sleep, together):
             await message.reply(ANSWER)
             return
         if job == "#stream":
-            async with message.stream() as out:
+            async with message.stream(interval=0.2) as out:
                 await model(message.text, out.write, sleep)
         else:
             count, at_once = map(int, numbers)

@@ -1,10 +1,9 @@
 """An assistant in front of a language model. Try it: lark-trio chat examples/assistant.py
 
-Topics run side by side, a quoted message is context, and the asker can stop the answer.
+Conversations run side by side, a quoted message is context, and the asker can stop the answer.
 """
 
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
 
 import trio
 
@@ -27,15 +26,15 @@ async def model(question: str, context: str) -> AsyncGenerator[str, None]:
         await trio.sleep(0.05)
 
 
-@client.on_message(filters.direct | filters.mentions_bot, ordered="thread", batch=0.6)
+@client.on_message(filters.direct | filters.mentions_bot, ordered="conversation", batch=0.6)
 async def answer(message: lark_trio.Message) -> None:
     question = "\n".join(each.text for each in message.batch)
-    async with message.stream(placeholder="Thinking…", stop_button="Stop", or_send=True) as out:
+    async with message.stream(
+        placeholder="Thinking…", stop_button="Stop", interruptible=True, or_send=True
+    ) as out:
         await out.status("Reading the conversation…")
         quoted = await message.batch[0].parent()
-        async with aclosing(model(question, quoted.text if quoted else "")) as chunks:
-            async for chunk in chunks:
-                await out.write(chunk)
+        await out.relay(model(question, quoted.text if quoted else ""))
         await out.end_with("Written by a model, which can be wrong.")
 
 

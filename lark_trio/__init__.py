@@ -1,8 +1,9 @@
 """Feishu and Lark bots on Trio."""
 
 from . import cards, filters
-from ._api.attachments import Attachment
+from ._api.attachments import Attachment, LoadedAttachment
 from ._api.sending import SentMessage
+from ._api.streams.model_events import ModelError
 from ._api.streams.stream import Stream
 from ._base.errors import (
     ApiError,
@@ -25,6 +26,7 @@ from ._bot.api import Api
 from ._bot.directory import ChatInfo
 from ._bot.events.card_action import CardAction
 from ._bot.events.comment import Comment
+from ._bot.events.conversation import Conversation
 from ._bot.events.event import Event
 from ._bot.events.message import Message
 from ._bot.events.timer import Timer
@@ -32,7 +34,9 @@ from ._bot.events.typed import Membership, MenuClick, Reaction
 from ._bot.events.user import User
 from ._bot.routing.router import Router
 from ._bot.routing.signatures import CallNext
+from ._bot.state.log import Log
 from ._bot.state.maps import StateMap
+from ._bot.throttling import throttle
 from ._bot.transcript import Turn
 from ._client.asgi import WebhookApp
 from ._client.client import Client
@@ -54,6 +58,7 @@ __all__ = [
     "Comment",
     "ConfigError",
     "Content",
+    "Conversation",
     "DoNotRetry",
     "DocumentLink",
     "Event",
@@ -64,12 +69,15 @@ __all__ = [
     "InboxError",
     "LarkError",
     "Limits",
+    "LoadedAttachment",
+    "Log",
     "LoginError",
     "Markdown",
     "Membership",
     "Mention",
     "MenuClick",
     "Message",
+    "ModelError",
     "NetworkError",
     "Reaction",
     "Router",
@@ -90,4 +98,5 @@ __all__ = [
     "__version__",
     "cards",
     "filters",
+    "throttle",
 ]

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta, timezone
 
 from ._bot.events.card_action import CardAction
 from ._bot.events.conditions import Command, Filter
+from ._bot.events.conversation import is_followed
 from ._bot.events.event import Event
 from ._bot.events.message import Message
 from ._bot.events.sender import is_among
@@ -18,6 +19,7 @@ __all__ = [
     "chat",
     "command",
     "direct",
+    "followed",
     "group",
     "has_attachment",
     "max_age",
@@ -47,6 +49,10 @@ group = _on_message(lambda message: not message.is_direct)
 mentions_bot = _on_message(lambda message: message.mentions_bot)
 #: The message holds an image, a file, a voice message or a video.
 has_attachment = _on_message(lambda message: message.attachments)
+
+
+#: The event is in a conversation that the bot follows: see `Conversation.follow`.
+followed = Filter(is_followed)
 
 
 def command(name: str, *aliases: str, help: str = "") -> Filter:

@@ -7,14 +7,12 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
 
-import trio
-
 from .._base.errors import ApiError
 from .._base.json import Object, as_text, dump
 from .._content.media import Video
 from .._content.writing import Content
 from .._journal.effects import Here, digest, here
-from . import files, forms, messages, oapi, requests, sending
+from . import files, forms, messages, oapi, requests, sending, uploads
 from .downloads import Transfer, streamed
 from .forms import Upload
 from .messages import MESSAGE
@@ -163,7 +161,7 @@ class BaseApi:
         *,
         id_type: str | None = None,
         placeholder: str = "",
-        interval: float = Options.interval,
+        interval: float | None = None,
     ) -> AbstractAsyncContextManager[Stream]:
         """A Markdown answer that grows as it is written. See `Message.stream`."""
         destination = messages.to_receiver(to, id_type)
@@ -217,16 +215,7 @@ class BaseApi:
             )
         if isinstance(item, Video) and item.cover is not None:
             raise ValueError("a cover has a key of its own: upload it apart, as an Image")
-        transport = self._transport
-
-        async def send() -> str:
-            return (await files.upload(transport, item))[0]
-
-        async def once(at: Here) -> str:
-            content = await trio.to_thread.run_sync(messages.fingerprint, item)
-            return str(await at.once(f"upload {digest(transport.speaker, content)}", send))
-
-        return await transport.run(once, here())
+        return await uploads.upload(self._transport, item)
 
     async def _send(
         self, method: str, path: str, body: bytes | None, headers: dict[str, str], safe: bool

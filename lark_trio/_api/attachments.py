@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import base64
 import os
+import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
@@ -10,7 +12,8 @@ from pathlib import Path
 
 import trio
 
-from .._base.errors import ApiError
+from .._base.errors import ApiError, final
+from .._base.settings import MIB
 from .._journal.effects import Here, digest, here
 from . import files
 from .downloads import Transfer, streamed
@@ -20,6 +23,47 @@ from .retries import Fault, fault_of
 from .transport import Transport
 
 _EXTENSIONS = {"audio": ".ogg", "video": ".mp4"}
+_UNKNOWN_TYPE = "application/octet-stream"
+#: A model refuses an image whose stated type is not its true one.
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+    "application/pdf": rb"%PDF-",
+    "audio/ogg": rb"OggS",
+}
+
+
+@dataclass(frozen=True)
+class LoadedAttachment:
+    """An attachment in memory, as a model takes it."""
+
+    #: Its content.
+    data: bytes = field(repr=False)
+    #: Such as ``"image/png"``. It is ``"application/octet-stream"`` if nothing tells.
+    media_type: str
+    #: One that is safe as a file's name.
+    name: str
+
+    @property
+    def data_url(self) -> str:
+        """The content as a ``data:`` URL."""
+        return f"data:{self.media_type};base64,{base64.b64encode(self.data).decode()}"
+
+
+def _media_type(data: bytes, stated: str, name: str) -> str:
+    """By the content, or else by the platform's word, or else by the name."""
+    import mimetypes
+
+    for kind, signature in _SIGNATURES.items():
+        if re.match(signature, data):
+            return kind
+    stated = stated.partition(";")[0].strip().lower()
+    if stated != _UNKNOWN_TYPE and re.fullmatch(r"[\w.+-]+/[\w.+-]+", stated):
+        return stated
+    # Python's own table, as `guess_type` reads the system's from disk.
+    return mimetypes.types_map.get(os.path.splitext(name)[1].lower(), _UNKNOWN_TYPE)
 
 
 @dataclass(frozen=True)
@@ -48,6 +92,21 @@ class Attachment:
         """The whole content, in memory. For a file of any size, use `open` or `save`."""
         async with self.open() as chunks:
             return b"".join([chunk async for chunk in chunks])
+
+    async def load(self, *, max_bytes: int = 20 * MIB) -> LoadedAttachment:
+        """The content with its type. Past `max_bytes`, it stops and raises `ValueError`."""
+        if type(max_bytes) is not int or max_bytes < 1:
+            raise ValueError(f"max_bytes is a number of bytes, from 1 up: not {max_bytes!r}")
+        data = bytearray()
+        async with self._download(self._transport) as (transfer, chunks):
+            async for chunk in chunks:
+                if len(data) + len(chunk) > max_bytes:
+                    reason = f"this {self.kind} is over {max_bytes:,} bytes: raise max_bytes="
+                    raise final(ValueError(f"{reason}, or use `save` or `open`"))
+                data += chunk
+        stated = transfer.headers.get("content-type", "")
+        kind = _media_type(content := bytes(data), stated, self._file_name(stated))
+        return LoadedAttachment(content, kind, files.safe_name(self._file_name(kind)))
 
     async def save(self, folder: str | os.PathLike[str]) -> Path:
         """Write it to a new, private file directly in `folder`. A failed download leaves none."""

@@ -39,6 +39,8 @@ class Destination:
     line: str
     #: Where to send instead, if the message takes no reply.
     otherwise: Destination | None = None
+    #: The one that a card which goes there belongs to, if that is known.
+    conversation: str = ""
 
     @property
     def name(self) -> str:

@@ -10,7 +10,7 @@ from .._content.excerpt import first_words
 from .._content.writing import Content
 from .._journal.effects import Here, digest, here
 from .._journal.replay import Said
-from . import messages
+from . import card_notes, messages
 from .messages import Destination
 from .streams.stream import open_pumps
 from .transport import Transport
@@ -40,10 +40,11 @@ async def say(
             if effect.found is None:
                 sent = await messages.deliver(transport, destination, draft, key or effect.seed)
                 ids = [as_text(message.get("message_id")) for message in sent]
+                chat_id, owner = as_text(sent[0].get("chat_id")), at.replay.owner
                 if isinstance(content, dict):
-                    await at.replay.owner.note_card(ids)
+                    await card_notes.note_sent(transport.values, owner, destination, chat_id, ids)
                 effect.subject = ids[0]
-                effect.record(dump([as_text(sent[0].get("chat_id")), *ids]).encode())
+                effect.record(dump([chat_id, *ids]).encode())
                 at.replay.owner.save_later()
     chat_id, *ids = effect.json()
     return Said(identity, first_words(content), chat_id, tuple(ids), isinstance(content, dict))

@@ -55,6 +55,11 @@ class Host:
         """From user code."""
         return trio.CancelScope()
 
+    async def clean_up(self, fn: Callable[[], Awaitable[object]], seconds: float) -> None:
+        """From user code, in a `finally`: run `fn` for up to so long, even after a cancellation."""
+        with trio.move_on_after(seconds, shield=True):
+            await fn()
+
     def held(self) -> AbstractAsyncContextManager[object]:
         """From user code: keep the engine's Trio run alive between calls."""
         return nullcontext()

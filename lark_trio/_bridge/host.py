@@ -80,6 +80,14 @@ class AsyncioHost(Host):
     def cancel_scope(self) -> TaskScope:
         return TaskScope()
 
+    async def clean_up(self, fn: Callable[[], Awaitable[object]], seconds: float) -> None:
+        with (scope := TaskScope()):  # in this task, as a generator may hold a task group
+            timer = asyncio.get_running_loop().call_later(seconds, scope.cancel)
+            try:
+                await fn()
+            finally:
+                timer.cancel()
+
     async def fetch(self, fn: Callable[..., Awaitable[P]], *args: Any) -> P:
         made: list[P] = []
 

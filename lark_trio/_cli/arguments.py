@@ -35,6 +35,8 @@ def make_parser() -> argparse.ArgumentParser:
 
     init = command("init", "write a small project, and create its app by QR code", "warning")
     init.add_argument("folder", nargs="?", metavar="DIR", help="default: this directory")
+    init.add_argument("--agent", action="store_true", help="a bot in front of a language model")
+    init.add_argument("--asyncio", action="store_true", help="the plain bot on asyncio, not Trio")
     init.add_argument("--no-app", action="store_true", help="do not offer to create an app")
     init.add_argument("--domain", help="feishu, lark or a URL; default: LARK_DOMAIN, or feishu")
 

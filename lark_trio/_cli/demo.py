@@ -57,7 +57,7 @@ async def _demo() -> None:
             print(f"A bot is {client.status.state} to the embedded platform at {platform.domain}.")
             chat = platform.chat()
 
-            print("\nA conversation")
+            print("\nA dialogue")
             await _exchange(chat, "hello")
             ack = await chat.click(await _exchange(chat, "/order"), "Tea")
             print(f"  Ann   presses [Tea], and sees the toast {ack.result['toast']['content']!r}")

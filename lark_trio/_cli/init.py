@@ -25,10 +25,11 @@ from .._net.dial import Dialer
 from .._net.http import Http
 from .._wire.needs import Needs
 from .._wire.registration import NewApp
-from . import console, starter
+from . import console, starter, starter_agent
 from .bots import load_handlers
 from .manifest import listing
 from .prompts import ask, typed_lines
+from .starter import Project
 from .terminal import printable
 
 _NEXT = {
@@ -38,6 +39,7 @@ _NEXT = {
     "lark-trio doctor bot:client": "check the credentials and the app",
     "lark-trio run bot:client --reload": "serve it",
 }
+_FOR_AGENT = {"pip install openai": "then set MODEL_URL, MODEL_NAME and MODEL_KEY in .env"}
 _BY_HAND = "Run `lark-trio init` there again, or make an app at {}/app and fill in .env."
 
 
@@ -75,23 +77,23 @@ def _may_configure_pytest(folder: Path) -> bool:
     return any(os.path.exists(folder / name) for name in starter.PYTEST_READS)
 
 
-def _write_project(domain: str) -> None:
-    for name, text in starter.FILES.items():
+def _write_project(project: Project, domain: str) -> None:
+    for name, text in project.files.items():
         _create(name, text)
     here = Path.cwd()
     if not _may_configure_pytest(here) and any(map(_may_configure_pytest, here.parents)):
         _create("pytest.ini", starter.PYTEST_INI)
     _complete_gitignore()
-    _create(".env", starter.env_file(domain), 0o600)
+    _create(".env", starter.env_file(project, domain), 0o600)
 
 
-def _save(app: NewApp, blanks: list[str]) -> str:
+def _save(project: Project, app: NewApp, blanks: list[str]) -> str:
     """The file that now holds the credentials. It is ``.env`` only if that was one of `blanks`."""
     for folder in (".", None):  # or else the system's temporary one
         with suppress(OSError):
             descriptor, path = tempfile.mkstemp(prefix=".env.new-", dir=folder)
             with open(descriptor, "w", encoding="utf-8") as file:
-                file.write(starter.env_file(app.domain, app.app_id, app.secret))
+                file.write(starter.env_file(project, app.domain, app.app_id, app.secret))
             break
     else:
         page = console.app_page(app.domain, app.app_id)
@@ -112,7 +114,7 @@ def _draw(link: str) -> None:
         print(f"\x1b[97;40m{row}\x1b[0m")  # white on black, whatever the terminal's colours
 
 
-async def _create_app(domain: str, needs: Needs) -> None:
+async def _create_app(project: Project, domain: str, needs: Needs) -> None:
     async with aclosing(
         Http(Dialer(parts_of(Client("", domain=domain, inbox="memory")).settings))
     ) as http:
@@ -122,7 +124,8 @@ async def _create_app(domain: str, needs: Needs) -> None:
         print(f"\nScan this with Feishu or Lark within {offer.lifetime / 60:.0f} minutes, or open:")
         print(printable(offer.link), flush=True)
         app = await offer.app()
-        path = _save(app, [starter.env_file(each) for each in (domain, FEISHU, LARK)])
+        blanks = [starter.env_file(project, each) for each in (domain, FEISHU, LARK)]
+        path = _save(project, app, blanks)
     print(printable(f"\nCreated the app {app.app_id}. Its credentials are in {path}"))
     if path != ".env":
         print("Your .env is as it was. Copy them there, or name that file with --env-file.")
@@ -136,13 +139,21 @@ async def _wants_app(has_one: bool) -> bool | None:
         return await ask(lines, f"\n{question}, by QR code?", default=not has_one)
 
 
-def _offer_app(domain: str, has_one: bool) -> bool:
+def _needs() -> Needs:
+    """The agent cannot be imported until `openai` is installed."""
+    with suppress(OSError, UnicodeError):
+        if Path("bot.py").read_text("utf-8") == starter.AGENT.bot:
+            return starter_agent.needs()
+    return manifest_of(load_handlers("bot"))
+
+
+def _offer_app(project: Project, domain: str, has_one: bool) -> bool:
     if not (sys.stdin.isatty() and sys.stdout.isatty() and trio.run(_wants_app, has_one)):
         return False
     sys.dont_write_bytecode = True
     try:
         load_env_file()  # for a bot.py that was there already
-        trio.run(_create_app, domain, manifest_of(load_handlers("bot")))
+        trio.run(_create_app, project, domain, _needs())
     except LarkError as error:
         raise LarkError(f"{error}. The project is written. {_BY_HAND.format(domain)}") from None
     return True
@@ -150,6 +161,8 @@ def _offer_app(domain: str, has_one: bool) -> bool:
 
 def main(args: argparse.Namespace) -> int:
     folder, started_in = os.path.expanduser(args.folder or "."), os.getcwd()
+    plain = starter.ON_ASYNCIO if args.asyncio else starter.ON_TRIO
+    project = starter.AGENT if args.agent else plain
     named = args.domain or os.environ.get(VARIABLES["domain"], "").strip()
     domain = parse_domain(named) if named else ""
     try:
@@ -157,20 +170,22 @@ def main(args: argparse.Namespace) -> int:
         os.chdir(folder)
         saved = read_env_file()
         domain = domain or parse_domain(saved.get(VARIABLES["domain"]) or "feishu")
-        _write_project(domain)
+        if "MODEL_URL" in saved and not args.asyncio:  # it is run again, for an agent's app
+            project = starter.AGENT
+        _write_project(project, domain)
     except OSError as error:
         raise ConfigError(
             f"cannot write a project in {folder} ({error.strerror}): name another directory"
         ) from None
     has_app = bool(saved.get(VARIABLES["app_id"]))
     is_overruled = bool(os.environ.get(VARIABLES["app_id"]))
-    created = not args.no_app and _offer_app(domain, has_app)
+    created = not args.no_app and _offer_app(project, domain, has_app)
     if created and is_overruled:
         print("Unset LARK_APP_ID and LARK_APP_SECRET in your shell, as they name another app.")
     print("\nNext:")
     if os.getcwd() != started_in:
         print(printable(f"  cd {shlex.quote(folder)}"))
-    for command, purpose in _NEXT.items():
+    for command, purpose in ((_FOR_AGENT if args.agent else {}) | _NEXT).items():
         print(f"  {command:<37}# {purpose}")
     if not (created or has_app):
         print(f"The last two need an app. {_BY_HAND.format(domain)}")

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 import re
+from typing import NamedTuple
 
 from .._base.env import VARIABLES
 from .._base.settings import FEISHU, LARK
+from . import starter_agent
 
 _BOT = '''\
 """Talk to this bot with `lark-trio chat bot:client`. Serve it with `lark-trio run bot:client`."""
@@ -81,14 +83,40 @@ PYTEST_READS = (
 )
 PYTEST_INI = "# Keeps pytest from using the settings of the project around this one.\n[pytest]\n"
 
-#: What every project has, besides ``.env``.
-FILES = {"bot.py": _BOT, "test_bot.py": _TEST, ".gitignore": _IGNORED}
+
+class Project(NamedTuple):
+    bot: str
+    test: str
+    #: The end of its ``.env``.
+    settings: tuple[str, ...] = ()
+
+    @property
+    def files(self) -> dict[str, str]:
+        """All that it has, besides ``.env``."""
+        return {"bot.py": self.bot, "test_bot.py": self.test, ".gitignore": _IGNORED}
 
 
-def env_file(domain: str, app_id: str = "", secret: str = "") -> str:
+def _on_asyncio(source: str) -> str:
+    for old, new in (
+        ("import trio\n", "import asyncio\n"),
+        ("import cards, filters", "import aio, cards, filters"),
+        ("lark_trio.Client", "aio.Client"),
+        ("trio.run(client.serve)", "asyncio.run(client.serve())"),
+        ("trio.run(talk)", "asyncio.run(talk())"),
+    ):
+        source = source.replace(old, new)
+    return source
+
+
+ON_TRIO = Project(_BOT, _TEST)
+ON_ASYNCIO = Project(_on_asyncio(_BOT), _on_asyncio(_TEST))
+AGENT = Project(starter_agent.BOT, starter_agent.TEST, starter_agent.SETTINGS)
+
+
+def env_file(project: Project, domain: str, app_id: str = "", secret: str = "") -> str:
     brand = {FEISHU: "feishu", LARK: "lark"}.get(domain, domain)
     lines = ["# From the developer console's Credentials & Basic Info. Keep this file out of git."]
     for name, value in zip(VARIABLES.values(), (app_id, secret, brand), strict=True):
         is_plain = re.fullmatch(r"[\w.:/-]*", value)
         lines.append(f"{name}={value if is_plain else json.dumps(value, ensure_ascii=False)}")
-    return "\n".join([*lines, ""])
+    return "\n".join([*lines, *project.settings, ""])

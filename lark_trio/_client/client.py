@@ -15,6 +15,7 @@ from .._base.host import Host
 from .._base.settings import AssertionProvider, Limits, SecretProvider, Settings, Timing
 from .._base.stats import Stats
 from .._base.status import Changes, State, Status, wait_for
+from .._bot.events.conversation import Conversation, by_key
 from .._bot.routing.handlers import Handlers
 from .._bot.routing.router import Registry
 from .._bot.routing.routes import Scope
@@ -120,6 +121,10 @@ class BaseClient(Registry, HasParts):
     def stats(self) -> Stats:
         """The counters at this moment. Any thread may read them."""
         return self._parts.counters.snapshot()
+
+    def conversation(self, key: str) -> Conversation:
+        """The one that has this `Conversation.key`. It makes no request."""
+        return by_key(self.api, key)
 
     async def schedule(
         self,

@@ -55,11 +55,11 @@ def _without_asides(value: object, depth: int) -> object:
 
 
 def _is_aside(node: Object) -> bool:
-    """A control, or a stream's panel of reasoning or its line of status."""
+    """A control, or a stream's panel of reasoning, its tasks or its line of status."""
     first = as_object(next(iter(as_list(node.get("elements"))), None))
     is_panel = node.get("tag") == "collapsible_panel"
     name = as_object((first if is_panel else node).get("text")).get("element_id")
-    return as_text(node.get("tag")) in CONTROLS or name in ("reasoning", "status")
+    return as_text(node.get("tag")) in CONTROLS or name in ("reasoning", "tasks", "status")
 
 
 def _source(content: Object) -> Object:

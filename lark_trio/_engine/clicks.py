@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 
+from .._api import card_notes
 from .._base.errors import InboxError
 from .._base.json import dump
-from .._bot.events import card_notes
 from .._wire.envelope import Envelope
 from .shared import Shared
 

@@ -12,6 +12,7 @@ import msgspec
 import trio
 
 from .._base.errors import DoNotRetry
+from .._bot.events import belonging
 from .._bot.events.context import Question
 from .._bot.events.event import Event
 from .._bot.events.typed import make_event
@@ -22,7 +23,7 @@ from .._store.contract import StoredWait
 from .._wire.envelope import CARD_ACTION
 from . import changes, clicks
 from .job import Job
-from .questions import STOP_BUTTON, WAIT, Asked
+from .questions import INTERRUPTION, STOP_BUTTON, WAIT, Asked
 from .vetting import vet
 from .waits import Wait
 
@@ -56,7 +57,7 @@ class Dialogue:
         try:
             asked = Asked.of(effect.found) if effect.found else await self._new(question)
             if asked.end in ("answered", "timeout"):
-                return self._replayed(asked)
+                return await self._replayed(asked)
             if asked.end and effect.found and effect.found.order < self._at.replay.last_inherited:
                 return await self._until_cancelled(effect, asked)
             if question.send is None and asked.wanted.type == CARD_ACTION:  # it may have a new card
@@ -85,6 +86,18 @@ class Dialogue:
                 with trio.CancelScope() as wait.idling:
                     await trio.sleep_forever()
 
+    async def until_interrupted(self, wanted: Wanted, conversation: str) -> None:
+        """The store knows of it as of a wait, so the message comes here from any replica."""
+        effect, now = self._at.effect("interruption", INTERRUPTION), self._clock.now()
+        line = self._job.place.line
+
+        def counts(job: Job) -> bool:
+            return job.place.line == line if line else job.envelope.conversation == conversation
+
+        watch = self._shared.waits.watch(wanted, self._job, now, counts)
+        with self._open(effect, Asked("", wanted, now, now + 86400), watch):
+            await watch.noticed.wait()
+
     async def _new(self, question: Question) -> Asked:
         shared, wanted = self._shared, question.wanted
         self._at.replay.check_room()
@@ -99,10 +112,10 @@ class Dialogue:
         return Asked(question.words, wanted, now := self._clock.now(), now + question.timeout)
 
     @contextmanager
-    def _open(self, effect: Effect, asked: Asked) -> Iterator[Wait]:
+    def _open(self, effect: Effect, asked: Asked, wait: Wait | None = None) -> Iterator[Wait]:
         """If the handler cancels it, that is on record. If a stop does, it stays open."""
         run, waits = self._run, self._shared.waits
-        wait = (self._job.expected or {}).pop(effect.name, None)
+        wait = wait or (self._job.expected or {}).pop(effect.name, None)
         wait = wait or waits.open(asked.wanted, self._job, asked.opened)
         waits.narrow(wait, asked.wanted)
         asked.end = ""
@@ -113,7 +126,7 @@ class Dialogue:
             self._close(effect, asked)
             raise
         else:
-            if effect.subject == STOP_BUTTON:
+            if effect.subject != WAIT:
                 self._close(effect, asked)
         finally:
             waits.close(wait)
@@ -184,13 +197,13 @@ class Dialogue:
         else:
             self._run.runs.endings.finish(job, "handled")
 
-    def _replayed(self, asked: Asked) -> Answered:
+    async def _replayed(self, asked: Asked) -> Answered:
         if asked.answer is None:
             return Answered(None, asked.card)
         run, (key, payload) = self._run, asked.answer
-        return Answered(
-            make_event(run.runs.envelope(payload, key), self._shared.context, run), asked.card
-        )
+        if (answer := run.runs.envelope(payload, key)).type == CARD_ACTION:
+            await belonging.read_notes(self._shared.context.transport.values, answer)
+        return Answered(make_event(answer, self._shared.context, run), asked.card)
 
     async def _until_cancelled(self, effect: Effect, asked: Asked) -> Answered:
         """The last run cancelled this wait and went on, so nothing may answer it now."""
@@ -214,7 +227,7 @@ class Dialogue:
     def _record(self, effect: Effect, asked: Asked) -> None:
         if not self._is_recorded:
             return
-        is_aside = asked.end == "closed" or effect.subject == STOP_BUTTON
+        is_aside = asked.end == "closed" or effect.subject != WAIT
         effect.revise(asked.encode(), "aside" if is_aside else "")
         stored = None if asked.end else StoredWait(asked.wanted.addresses, asked.deadline)
         self._job.entry.waits[effect.name] = stored

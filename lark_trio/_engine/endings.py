@@ -8,7 +8,9 @@ from typing import Literal
 import trio
 
 from .._base.errors import describe
+from .._base.host import Host
 from .._base.logs import log_failure
+from .._base.tasks import causes
 from .._bot.routing.handling import HandlerGone, Handling
 from .._bot.routing.routes import Retries, name_of
 from . import retries
@@ -21,6 +23,14 @@ log = logging.getLogger("lark_trio.handlers")
 MAX_REPORTED_TYPES = 1024
 #: For each error hook.
 HOOK_WAIT = 30.0
+_USE_AIO = (
+    ". It has called a library that needs asyncio, and this client runs on Trio: make it with "
+    "lark_trio.aio.Client, which has the same API, and serve it with asyncio.run"
+)
+
+
+def _misses_asyncio(error: BaseException) -> bool:
+    return isinstance(error, RuntimeError) and "no running event loop" in describe(error)
 
 
 class Endings:
@@ -64,6 +74,8 @@ class Endings:
         if outcome.verdict is Verdict.FINAL:
             pause = None
         fate = " for good" if pause is None else f", and runs again in {pause:g} s"
+        if type(shared.context.host) is Host and any(map(_misses_asyncio, causes(error))):
+            fate += _USE_AIO
         log_failure(
             log, error, "the handler of event %r (%r) failed%s", entry.key, entry.type, fate
         )

@@ -13,8 +13,8 @@ from .._journal.replay import Said
 from .job import Job
 from .waits import Waits
 
-#: The subject of each wait's record, and of a stop button's.
-WAIT, STOP_BUTTON = "wait", "stop button"
+#: The subject of each wait's record, and of those of what can stop a stream.
+WAIT, STOP_BUTTON, INTERRUPTION = "wait", "stop button", "interruption"
 
 
 class Asked(msgspec.Struct, omit_defaults=True):

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from .._bot.events import card_notes, context
+from .._api import card_notes
+from .._bot.events import context
 from .._bot.events.context import Answered, Question
 from .._bot.events.wanted import Wanted
 from .._journal.effects import Here
@@ -106,6 +107,9 @@ class Run(context.Run):
 
     async def until_pressed(self, at: Here, wanted: Wanted) -> None:
         await Dialogue(self, at).until_pressed(wanted)
+
+    async def until_interrupted(self, at: Here, wanted: Wanted, conversation: str) -> None:
+        await Dialogue(self, at).until_interrupted(wanted, conversation)
 
     async def rest(self) -> None:
         try:

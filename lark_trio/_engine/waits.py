@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import heapq
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import attrgetter
 
 import trio
@@ -67,6 +67,27 @@ class Wait:
         return True
 
 
+class Watch(Wait):
+    """It only notices an event, which goes on in its line."""
+
+    def __init__(
+        self, wanted: Wanted, asker: Job, opened: float, lines: Lines, counts: Callable[[Job], bool]
+    ) -> None:
+        super().__init__(wanted, asker, opened, lines)
+        self.noticed = trio.Event()
+        self._counts = counts
+
+    def offer(self, job: Job) -> bool:
+        if job.place.awaitable and not job.is_reserved and self.fits(job) and self._counts(job):
+            self.noticed.set()
+        return False
+
+    def look_at_queued(self) -> None:
+        while job := self._lines.candidates.first_after(self._cursor, self.wanted.addresses):
+            self._cursor = job.number
+            self.offer(job)
+
+
 class Waits:
     """Of several that an event fits, the newest is asked first."""
 
@@ -94,6 +115,14 @@ class Waits:
         """`close` must follow."""
         self._list(wait := Wait(wanted, asker, opened, self._lines))
         return wait
+
+    def watch(
+        self, wanted: Wanted, asker: Job, opened: float, counts: Callable[[Job], bool]
+    ) -> Watch:
+        """`close` must follow."""
+        self._list(watch := Watch(wanted, asker, opened, self._lines, counts))
+        watch.look_at_queued()
+        return watch
 
     def narrow(self, wait: Wait, wanted: Wanted) -> None:
         """Now that its card has an id."""

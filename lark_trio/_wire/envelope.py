@@ -7,6 +7,7 @@ import uuid
 from datetime import datetime, timezone
 
 from .._base.json import Object, as_object, as_text, dump, load_object
+from . import conversations
 
 MESSAGE = "im.message.receive_v1"
 CARD_ACTION = "card.action.trigger"
@@ -31,6 +32,8 @@ class Envelope:
     has_mentions = False
     #: Of a click: the message that holds the card.
     card_id = ""
+    #: That card's conversation, once it has been looked up.
+    card_conversation = ""
 
     def __init__(
         self, type: str, id: str, raw: bytes, body: Object, is_callback: bool, tenant: str = ""
@@ -90,6 +93,16 @@ class Envelope:
     def message_id(self) -> str:
         """Of a message, or of the card that was clicked."""
         return self.card_id or as_text(as_object(self.body.get("message")).get("message_id"))
+
+    @property
+    def conversation(self) -> str:
+        """Its name within the tenant. A fetched message does not tell, nor do most other events."""
+        if self.type != MESSAGE:
+            name = self.body.get("conversation") if self.is_timer else self.card_conversation
+            return as_text(name)
+        message = as_object(self.body.get("message"))
+        kind = message.get("chat_type")
+        return conversations.name_of(message, is_direct=kind == "p2p") if kind else ""
 
     @property
     def created_at(self) -> datetime | None:

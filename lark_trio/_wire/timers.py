@@ -23,6 +23,7 @@ class Setter(NamedTuple):
     topic_root: str = ""
     #: The message that a reply `in_thread` would answer.
     message_id: str = ""
+    conversation: str = ""
 
 
 def timer_name(name: str, key: str, setter: Setter) -> str:
@@ -59,6 +60,8 @@ def timer_payload(
     body |= {"chat_id": setter.chat_id, "open_id": setter.open_id}
     if setter.message_id:
         body |= {"message_id": setter.message_id, "root_id": setter.topic_root}
+    if setter.conversation:
+        body["conversation"] = setter.conversation
     if let_in:
         body["let_in"] = let_in
     return dump({"schema": "2.0", "header": header, "event": body}).encode()

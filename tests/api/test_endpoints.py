@@ -9,7 +9,7 @@ import trio
 from pages import run
 from support import on_both
 
-from lark_trio import ApiError, File
+from lark_trio import ApiError, File, NetworkError
 from lark_trio.testing import Platform, Response
 
 BINARY = bytes(range(256)) + b"\r\n--\r\n\r\r\n\n"
@@ -241,3 +241,13 @@ async def test_the_other_examples(platform, capsys):
     with pytest.raises(ApiError, match="1061004"):
         async with client.api.download("/drive/v1/files/secret/download"):
             pass
+
+
+async def test_a_page_by_post_is_asked_for_again_only_if_that_is_idempotent(clock, platform):
+    api = platform.client().api
+    platform.route("POST", "/rows", lambda request: {"items": [1], "has_more": False})
+    platform.fail("/rows")
+    assert [row async for row in api.paginate("POST", "/rows", idempotent=True)] == [1]
+    platform.fail("/rows")
+    with pytest.raises(NetworkError):
+        await anext(api.paginate("POST", "/rows"))

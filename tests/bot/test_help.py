@@ -75,7 +75,7 @@ async def test_a_routers_help_has_its_own_name_filters_and_commands(platform):
     assert len(chat.messages) == 1
 
 
-async def test_help_answers_in_the_middle_of_a_conversation(platform):
+async def test_help_answers_in_the_middle_of_a_dialogue(platform):
     client = platform.client()
     client.add_help()
 

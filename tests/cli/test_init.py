@@ -20,7 +20,8 @@ import lark_trio
 from lark_trio._api.auth import login
 from lark_trio._api.registration import Registration
 from lark_trio._base.settings import FEISHU, LARK
-from lark_trio._cli import init
+from lark_trio._bot.routing.manifest import manifest_of
+from lark_trio._cli import init, starter, starter_agent
 from lark_trio._net.dial import Dialer
 from lark_trio._net.http import Http
 from lark_trio._wire.needs import Needs
@@ -53,16 +54,33 @@ async def test_with_no_terminal_it_writes_a_project_and_asks_nobody(platform):
     assert "cd 'my bots/飞书'" in out
 
 
-def test_the_project_passes_its_test_with_no_plugin_and_is_typed(tmp_path):
+@pytest.mark.parametrize("kind", [(), ("--asyncio",), ("--agent",)], ids=str)
+def test_the_project_passes_its_test_with_no_plugin_and_is_typed(tmp_path, kind):
     def run(*command):
         env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "MYPYPATH": str(ROOT)}
         done = subprocess.run([sys.executable, *command], env=env, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    run("-m", "lark_trio", "init")
+    run("-m", "lark_trio", "init", *kind)
+    assert ("aio.Client" in (tmp_path / "bot.py").read_text()) == bool(kind)
     assert "1 passed" in run("-c", "import pytest; raise SystemExit(pytest.main())", "-W", "error")
-    run("-m", "mypy", "--strict", "--follow-imports=silent", "bot.py", "test_bot.py")
+    if kind != ("--agent",):  # whose model is a stand-in, and so has no one type
+        run("-m", "mypy", "--strict", "--follow-imports=silent", "bot.py", "test_bot.py")
+
+
+async def test_the_agents_app_is_made_before_its_model_client_is_installed(platform, tmp_path):
+    (tmp_path / "openai.py").write_text("raise ImportError")
+    async with at_terminal("init", "--agent", env=local(platform)) as terminal:
+        await terminal.expect("by QR code")
+        await terminal.type("\n")
+        await terminal.expect("cardkit:card:write")
+    assert dotenv_values(".env")["MODEL_NAME"] == ""
+
+
+def test_the_agent_needs_what_init_asks_for():
+    exec(starter.AGENT.bot, names := {"__name__": "bot"})
+    assert manifest_of(names["client"]) == starter_agent.needs()
 
 
 async def test_a_project_inside_the_clone_passes_without_the_clones_plugins(tmp_path):
@@ -178,7 +196,7 @@ def test_credentials_are_saved_even_if_the_project_is_gone(tmp_path, monkeypatch
     (gone := tmp_path / "gone").mkdir()
     monkeypatch.chdir(gone)
     gone.rmdir()
-    path = init._save(NewApp("cli_a", 's"e #c\\ret', "http://127.0.0.1:9"), [])
+    path = init._save(starter.ON_TRIO, NewApp("cli_a", 's"e #c\\ret', "http://127.0.0.1:9"), [])
     assert dotenv_values(path)["LARK_APP_SECRET"] == 's"e #c\\ret'
 
 

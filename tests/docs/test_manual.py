@@ -63,7 +63,7 @@ def test_the_manual_has_every_public_name_and_no_broken_link(tmp_path):
     wanted = {path for path, value in NAMES.items() if not inspect.ismodule(value)}
     wanted |= {"lark_trio.Client.on_message", "lark_trio.Message.reply", "lark_trio.Event.id"}
     assert wanted - ids["reference.html"] == set()
-    assert [name for name, text in pages.items() if 'lang="zh-CN"' in text] == ["tutorial.zh.html"]
+    assert all(('lang="zh-CN"' in text) == (".zh." in name) for name, text in pages.items())
     for name, text in pages.items():
         for link in map(urlsplit, re.findall(r'<a [^>]*href="(.*?)"', text)):
             if not link.scheme:
@@ -81,7 +81,7 @@ def test_the_index_links_to_every_page_for_a_reader_on_a_code_host():
 def test_the_readme_links_to_every_page():
     linked = set(re.findall(r"<(?:docs/)?([\w.-]+\.rst)>`_", (ROOT / "README.rst").read_text()))
     pages = {page.name for page in ROOT.glob("docs/*.rst")}
-    assert pages - linked == {"index.rst", "changelog.rst", "tutorial.zh.rst"}
+    assert pages - linked == {"index.rst", "changelog.rst", "tutorial.zh.rst", "agent.zh.rst"}
     assert "CHANGELOG.rst" in linked
 
 

@@ -360,7 +360,7 @@ def crashed(inbox, delivery, times):
 
 @pytest.mark.parametrize("inbox", ["sqlite"], indirect=True)
 @on_both
-async def test_a_suspect_holds_up_no_callback_and_no_conversation(platform, inbox):
+async def test_a_suspect_holds_up_no_callback_and_no_dialogue(platform, inbox):
     first, talker, other = make(platform, inbox, grace_period=0), platform.chat(), platform.chat()
 
     @first.on_message()
@@ -370,7 +370,7 @@ async def test_a_suspect_holds_up_no_callback_and_no_conversation(platform, inbo
     async with platform.serve(first):
         sent = [await talker.say("talk"), await other.say("suspect")]
         await codes(*sent)
-    for delivery in sent:  # so the conversation is one too, and must let go while it waits
+    for delivery in sent:  # so the dialogue is one too, and must let go while it waits
         crashed(inbox, delivery, 1)
     client, log, release = (
         platform.client(inbox=inbox, limits=Limits(concurrency=2)),

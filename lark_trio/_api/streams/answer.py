@@ -14,6 +14,7 @@ from ..._content.card_rules import MAX_LABEL
 from ..._content.card_text import Draft
 from ..._content.splitting import Cut
 from ..._content.writing import RICH_BYTES, wire_size
+from .tasks import Task, Tasks
 
 #: The least time between a card's updates: the platform allows ten a second.
 SHORTEST_INTERVAL = 0.1
@@ -23,6 +24,8 @@ MAX_LINE = 200
 MAX_REASONING = 1500
 MAX_ENDING = 10_000
 SUMMARY = 60
+REASONING = "Reasoning"
+_MARKUP = re.compile(r"^[ \t#>]+|[*`~]|!\[[^]]*\]\(img_[\w-]*\)?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,15 @@ class Options:
     stop_button: str = ""
     #: What a press of that button carries.
     stop_value: Object | None = None
-    interval: float = 0.2
+    #: None is for one that grows.
+    interval: float | None = None
 
     def __post_init__(self) -> None:
         for name, most in (("placeholder", MAX_LINE), ("stop_button", MAX_LABEL)):
             if not isinstance(text := getattr(self, name), str) or len(text) > most:
                 raise ValueError(f"{name} must be a str of {most} characters at most")
-        interval = self.interval
+        if (interval := self.interval) is None:
+            return
         if not isinstance(interval, int | float) or not SHORTEST_INTERVAL <= interval < math.inf:
             raise ValueError(
                 f"interval must be {SHORTEST_INTERVAL} seconds or more, as the platform allows a "
@@ -54,6 +59,9 @@ class Edit(NamedTuple):
     elements: tuple[Object, ...] = ()
 
 
+Item = str | Edit | Task
+
+
 @dataclass(frozen=True)
 class View:
     """One card's look. An empty part is left out."""
@@ -66,12 +74,13 @@ class View:
     status: str = ""
     #: The stop button, or what the answer ends with.
     below: tuple[Object, ...] = ()
+    tasks: str = ""
 
     @property
     def texts(self) -> dict[str, str]:
         """By element id: the parts that can be rewritten without replacing the card."""
-        parts = {"reasoning": self.reasoning, "answer": self.answer, "status": self.status}
-        return {name: text for name, text in parts.items() if text}
+        names = "reasoning", "tasks", "answer", "status"
+        return {name: text for name in names if (text := getattr(self, name))}
 
     def has_layout_of(self, other: View) -> bool:
         return (
@@ -84,6 +93,8 @@ class View:
         elements: list[Object] = []
         if self.reasoning:
             elements.append(cards.panel(self.reasoning_title, _aside("reasoning", self.reasoning)))
+        if self.tasks:
+            elements.append(_aside("tasks", self.tasks))
         if self.answer:
             elements.append({"tag": "markdown", "element_id": "answer", "content": self.answer})
         if self.status:
@@ -94,7 +105,7 @@ class View:
 
     def finished(self) -> Object:
         """The settings that end its streaming, and put the answer's start in the chat list."""
-        start = re.sub(r"^[ \t#>]+|[*`~]", "", self.source[:MAX_LINE], flags=re.MULTILINE)
+        start = _MARKUP.sub("", self.source[:MAX_LINE])
         summary = " ".join(start.split())[:SUMMARY].replace("<", "<\u200b")
         return {"streaming_mode": False} | ({"summary": {"content": summary}} if summary else {})
 
@@ -118,14 +129,17 @@ class Answer:
         if options.stop_button and options.stop_value:
             self._button = (cards.button(options.stop_button, options.stop_value),)
         self._status = self._reasoning = self._reasoning_title = ""
+        self._tasks = Tasks()
         self._draft = Draft()
 
-    def take_in(self, said: Iterable[str | Edit]) -> None:
+    def take_in(self, said: Iterable[Item]) -> None:
         chunks = [self.text]
         for item in said:
             if isinstance(item, str):
                 chunks.append(item)
                 self._status = "" if item else self._status
+            elif isinstance(item, Task):
+                self._tasks.note(item)
             elif item.kind == "replace":
                 chunks, self._status, self.was_replaced = [item.text], "", True
             elif item.kind == "status":
@@ -142,19 +156,23 @@ class Answer:
     def view(self, closed: bool) -> tuple[View, Cut]:
         """The current card, and how much of the text that holds."""
         text, reasoning = self.text, self._reasoning.strip()
-        beside = [part for part in (reasoning, self._status, self._button, self.ending) if part]
+        parts = reasoning, self._tasks.lines(), self._status, self._button, self.ending
+        beside = [part for part in parts if part]
         room = RICH_BYTES - (wire_size([*beside, self._reasoning_title]) + 1000 if beside else 0)
         place = self._draft.first_card(text, room)
         source = text[: place.at] + place.close
         answer = self._draft.markdown(source) if source.strip() else ""
         title = self._reasoning_title if reasoning else ""
         if place.at < len(text):
-            return View(source, answer, reasoning, title), place
+            return View(source, answer, reasoning, title, tasks=self._tasks.lines(None)), place
         if closed:
-            return View(source, answer, reasoning, title, below=self.ending), place
+            tasks = self._tasks.lines("failed")
+            return View(source, answer, reasoning, title, "", self.ending, tasks), place
         answer = answer or cards.escape(self._placeholder)
-        return View(source, answer, reasoning, title, self._status, self._button), place
+        tasks = self._tasks.lines()
+        return View(source, answer, reasoning, title, self._status, self._button, tasks), place
 
     def move_on(self, rest: str) -> None:
         """The card is finished, and `rest` is for the next."""
         self.text, self._placeholder, self._reasoning = rest, "", ""
+        self._tasks.move_on()

@@ -6,7 +6,7 @@ import threading
 
 import trio
 
-from .answer import Edit
+from .answer import Item
 
 #: Characters not yet shown at which a writer waits.
 MAX_BEHIND = 200_000
@@ -17,7 +17,7 @@ class Inflow:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._said: list[str | Edit] = []
+        self._said: list[Item] = []
         #: Characters that are here, and that the pump has taken and not finished with.
         self._untaken = self._unshown = 0
         self._awaited = False
@@ -25,7 +25,7 @@ class Inflow:
         self._changed = trio.lowlevel.ParkingLot()
         self.closed = False
 
-    def put(self, item: str | Edit) -> bool:
+    def put(self, item: Item) -> bool:
         """Returns whether the writer must now run `hand_over` on Trio."""
         with self._lock:
             if self._failure is not None:
@@ -62,7 +62,7 @@ class Inflow:
             while not self.closed:
                 await self._changed.park()
 
-    def take(self) -> list[str | Edit]:
+    def take(self) -> list[Item]:
         with self._lock:
             said, self._said = self._said, []
             self._untaken, self._unshown = 0, self._unshown + self._untaken

@@ -15,6 +15,7 @@ from ..._base.json import Object, as_text, dump
 from ..paths import fill
 from ..transport import Transport
 from .answer import View
+from .pace import TYPING
 from .trail import Handle
 
 log = logging.getLogger("lark_trio.api")
@@ -31,7 +32,7 @@ _STREAM_ENDED = (200850, 300309)
 _SEQUENCE_USED = 300317
 _FOR_A_MOMENT = (_SEQUENCE_USED, 200810, 300120)
 _TABLE = re.compile(r"^ {0,3}\|? ?:?-+:? ?\|", re.MULTILINE)
-_STREAMING = {"streaming_mode": True}
+_STREAMING = {"streaming_mode": True, "streaming_config": TYPING}
 
 
 async def insist(call: Callable[[], Awaitable[T]]) -> T:
@@ -64,16 +65,18 @@ class LiveCard:
             raise ApiError("creating a card gave no card_id")
         return cls(transport, Handle(card_id), view)
 
-    async def show(self, view: View) -> None:
+    async def show(self, view: View) -> int:
+        """Returns how many changes that took."""
         if self._layout_known and view.has_layout_of(self.view):
-            before = self.view.texts
-            for element, text in view.texts.items():
-                if text != before[element]:
-                    await self._write(element, text)
+            changed = [pair for pair in view.texts.items() if pair not in self.view.texts.items()]
+            for element, text in changed:
+                await self._write(element, text)
+            calls = len(changed)
         else:
-            self._layout_known = False
+            self._layout_known, calls = False, 1
             await self._replace(view.card(_STREAMING))
         self.view, self._layout_known = view, True
+        return calls
 
     async def finish(self) -> None:
         """Take it out of streaming mode, one way or another."""

@@ -19,6 +19,7 @@ from ..transport import Transport
 from .answer import Answer, Options, View
 from .inflow import Inflow
 from .live_card import LiveCard, insist
+from .pace import Pace
 from .trail import Digest, Finished, Trail
 
 log = logging.getLogger("lark_trio.api")
@@ -48,7 +49,7 @@ class Pump:
         self._destination = destination
         self._trail = trail
         self._was_stopped = trail.is_stopped
-        self._interval = options.interval
+        self._pace = Pace(options.interval)
         self._answer = Answer(options)
         self._written = Digest()
         self._card: LiveCard | None = None
@@ -60,6 +61,13 @@ class Pump:
         #: Whether its card must be sent even if it is empty, and when that has been seen to.
         self._must_show = False
         self._has_shown = trio.Event()
+
+    @property
+    def message_id(self) -> str | None:
+        """For any thread: the first of its messages."""
+        card, done = self._card, self.finished
+        ids = [*(done.ids if done else self._earlier), card.handle.message_id if card else ""]
+        return next((id for id in ids if id not in ("", _UNKNOWN)), None)
 
     async def make_way(self, line: str) -> None:
         """Until a message that is sent now comes below the answer."""
@@ -151,7 +159,7 @@ class Pump:
                 return await self._conclude()
             if not full:
                 if self._card is not None:
-                    await inflow.rest_until(began + self._interval)
+                    await inflow.rest_until(began + self._pace.rest())
                 await inflow.wait()
 
     async def _conclude(self) -> None:
@@ -175,7 +183,7 @@ class Pump:
             return True
         try:
             card = await self._open(view := _NOTHING if is_empty else view)
-            await card.show(view)
+            self._pace.count(await card.show(view))
         except LarkError as error:
             log.warning("streaming failed, so the rest goes as ordinary messages: %s", error)
             await self._give_up_on_cards()
@@ -201,7 +209,7 @@ class Pump:
             content = {"type": "card", "data": {"card_id": handle.card_id}}
             handle.message_id = (await insist(lambda: self._post(content)))[0] or _UNKNOWN
             handle.chat_id = self._chat_id
-            await self._trail.note_sent(handle)
+            await self._trail.note_sent(handle, self._transport.values, self._destination)
         self._chat_id = handle.chat_id
         return self._card
 
@@ -225,9 +233,9 @@ class Pump:
         if card is not None:
             shown = card.view.source
             keeps = bool(card.handle.message_id and shown.strip()) and text.startswith(shown)
-            if card.view.status or card.view.below:
+            if card.view.status or card.view.below or card.view.tasks:
                 with suppress(LarkError):
-                    bare = dataclasses.replace(card.view, status="", below=())
+                    bare = dataclasses.replace(card.view, status="", below=(), tasks="")
                     await card.show(bare if bare.texts else _NOTHING)
             await card.finish()
             if keeps:

@@ -4,34 +4,39 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
 import trio
 
 from ... import cards
-from ..._base.host import Host
+from ..._base.errors import LarkError
 from ..._base.logs import log_failure
 from ..._base.tasks import open_nursery
 from ..._content.card_rules import check_card
-from ..._content.writing import wire_size
+from ..._content.writing import Image, wire_size
 from ..._journal.effects import Effect, Here, digest, here
 from ..._journal.replay import Said
 from ..._wire.envelope import STOP_FIELD
+from .. import uploads
 from ..messages import Destination
 from ..transport import Transport
-from .answer import MAX_ENDING, Edit, Options
-from .inflow import Inflow
+from .answer import MAX_ENDING, REASONING, Edit, Item, Options
+from .model_events import Reader
 from .pump import Pump
+from .tasks import Task
 from .trail import Trail
 
 log = logging.getLogger("lark_trio.api")
 
-#: Returns, on Trio, once the stop button that carries this token is pressed.
-Pressed = Callable[[Here, str], Awaitable[None]]
+#: Returns, on Trio, once the user has stopped the stream whose button carries this token.
+Watch = Callable[[Here, str], Awaitable[None]]
+#: For hanging up on a model, and for marking a task, after a cancellation too.
+CLEAN_UP_WAIT = 5.0
 
 #: Those of the streams whose blocks the code is inside.
 open_pumps = ContextVar[tuple[Pump, ...]]("lark_trio streams", default=())
@@ -40,15 +45,71 @@ open_pumps = ContextVar[tuple[Pump, ...]]("lark_trio streams", default=())
 class Stream:
     """Where a streaming answer is written. A method waits only when the platform is far behind."""
 
-    def __init__(self, inflow: Inflow, host: Host) -> None:
-        #: Whether the stop button has cancelled the block.
-        self.stopped = False
-        self._inflow = inflow
-        self._host = host
+    def __init__(self, pump: Pump, transport: Transport, stopped_at: str | None) -> None:
+        """`stopped_at` is the text at which the user has stopped it in an earlier run."""
+        #: Whether the stop button or the asker's next message has cancelled the block.
+        self.stopped = stopped_at is not None
+        self._pump = pump
+        self._transport = transport
+        self._host = transport.host
+        self._stopped_at = stopped_at
+        self._chunks: list[str] = []
+        self._reader = Reader()
 
-    async def write(self, chunk: str) -> None:
-        """Add Markdown."""
-        await self._say(_text("write", chunk))
+    @property
+    def text(self) -> str:
+        """The answer's Markdown so far, without reasoning, tasks or the bot's images."""
+        return "".join(self._chunks) if self._stopped_at is None else self._stopped_at
+
+    @property
+    def message_id(self) -> str | None:
+        """The id of the answer's first message, or None until that has been sent."""
+        return self._pump.message_id
+
+    async def write(self, chunk: str | Image) -> None:
+        """Add Markdown, or upload an `Image` and add that."""
+        if isinstance(chunk, Image):
+            key = await uploads.upload(self._transport, chunk)
+            await self._hand_over(self._pump.inflow.put(f"\n\n![image]({key})\n\n"))
+        else:
+            await self._say(_text("write", chunk))
+
+    async def relay(self, events: AsyncIterable[Any]) -> None:
+        """Write what a model's `events` say, and close them however this ends.
+
+        They are strings, OpenAI chat chunks, Anthropic stream events or AG-UI events, as objects
+        or dicts. Reasoning goes to `think`, and each tool call becomes a `task`, by its name
+        alone. An error among them raises `ModelError`.
+        """
+        if not isinstance(events, AsyncIterable):
+            raise TypeError(
+                f"relay takes an async iterable, not {type(events).__name__}: use the model's "
+                "async client with stream=True, and `await` or enter what that gives"
+            )
+        reader, iterator = self._reader, aiter(events)
+        try:
+            await self._say(*reader.end_calls("done"))  # the model goes on from their results
+            async for event in iterator:
+                await self._say(*reader.read(event))
+            await self._say(*reader.end_message())
+        except BaseException:
+            self._note(*reader.end_calls("failed"))
+            raise
+        finally:
+            await self._host.clean_up(functools.partial(_close, iterator, events), CLEAN_UP_WAIT)
+
+    @asynccontextmanager
+    async def task(self, title: str) -> AsyncIterator[None]:
+        """A line of plain text over the answer: running in the block, and then done or failed."""
+        task = Task(object(), _text("task", title))
+        try:
+            await self._say(task)
+            yield
+        except BaseException:
+            if self._note(task._replace(state="failed")):
+                await self._host.clean_up(functools.partial(self._hand_over, True), CLEAN_UP_WAIT)
+            raise
+        await self._say(task._replace(state="done"))
 
     async def replace(self, text: str) -> None:
         """Put this Markdown in place of all that has been written."""
@@ -58,7 +119,7 @@ class Stream:
         """Show a line of plain text under the answer, until the next status, text or the end."""
         await self._say(Edit("status", _text("status", text)))
 
-    async def think(self, chunk: str, *, title: str = "Reasoning") -> None:
+    async def think(self, chunk: str, *, title: str = REASONING) -> None:
         """Add plain text to a folded panel over the answer. It shows the last 1,500 characters."""
         await self._say(Edit("think", _text("think", chunk), _text("think's title", title)))
 
@@ -73,11 +134,43 @@ class Stream:
             )
         await self._say(Edit("end_with", elements=tuple(card["body"]["elements"])))
 
-    async def _say(self, item: str | Edit) -> None:
-        if self._inflow.put(item):
-            await self._host.engine(self._inflow.hand_over)
+    async def _say(self, *items: Item) -> None:
+        await self._hand_over(sum(map(self._put, items)) > 0)
+
+    def _put(self, item: Item) -> bool:
+        is_awaited = self._pump.inflow.put(item)
+        if isinstance(item, str):
+            self._chunks.append(item)
+        elif isinstance(item, Edit) and item.kind == "replace":
+            self._chunks = [item.text]
+        return is_awaited
+
+    def _note(self, *items: Item) -> bool:
+        """On the way out of a block, when the stream may have ended."""
+        with suppress(RuntimeError, LarkError):
+            return sum(map(self._put, items)) > 0
+        return False
+
+    async def _hand_over(self, is_awaited: bool) -> None:
+        if is_awaited:
+            await self._host.engine(self._pump.inflow.hand_over)
         else:
             await self._host.checkpoint()
+
+
+async def _close(iterator: object, iterable: object) -> None:
+    """An SDK's stream holds the connection, and its iterator is a generator of its own."""
+    try:
+        await _close_one(iterator)
+    finally:
+        if iterable is not iterator:
+            await _close_one(iterable)
+
+
+async def _close_one(thing: object) -> None:
+    close = getattr(thing, "aclose", None) or getattr(thing, "close", None)
+    if close is not None and inspect.isawaitable(closing := close()):
+        await closing
 
 
 def _text(method: str, value: object) -> str:
@@ -88,7 +181,7 @@ def _text(method: str, value: object) -> str:
 
 @asynccontextmanager
 async def writing(
-    transport: Transport, destination: Destination, options: Options, pressed: Pressed | None = None
+    transport: Transport, destination: Destination, options: Options, watches: Sequence[Watch] = ()
 ) -> AsyncIterator[Stream]:
     """A stream's block, as its run's journal knows it."""
     at = here()
@@ -103,10 +196,11 @@ async def writing(
         effect, trail = await transport.host.engine(begin)
         button = dataclasses.replace(options, stop_value={STOP_FIELD: effect.seed})
         pump = Pump(transport, destination, button, trail)
-        watch = pressed and functools.partial(pressed, effect.inner, effect.seed)
+        stream = Stream(pump, transport, trail.stopped_text if trail.is_stopped else None)
+        stops = [functools.partial(watch, effect.inner, effect.seed) for watch in watches]
         open_pumps.set((*(outer := open_pumps.get()), pump))
         try:
-            async with _beside(pump, trail, transport.host, watch) as stream:
+            async with _beside(stream, trail, stops):
                 yield stream
         finally:
             open_pumps.set(outer)
@@ -116,24 +210,34 @@ async def writing(
 
 @asynccontextmanager
 async def _beside(
-    pump: Pump, trail: Trail, host: Host, pressed: Callable[[], Awaitable[None]] | None
-) -> AsyncIterator[Stream]:
-    """Run `pump` beside the block, which a press of the stop button cancels."""
-    stream, block, watching = Stream(pump.inflow, host), host.cancel_scope(), trio.CancelScope()
-    was_stopped = trail.is_stopped
+    stream: Stream, trail: Trail, stops: Sequence[Callable[[], Awaitable[None]]]
+) -> AsyncIterator[None]:
+    """Run the pump beside the block, which the first of `stops` to return cancels."""
+    pump, host, was_stopped = stream._pump, stream._host, stream.stopped
+    block, watching = host.cancel_scope(), trio.CancelScope()
+    if was_stopped or trail.finished:  # the user has had an answer, and sees none under way
+        stops = ()
+
+    async def watch(stop: Callable[[], Awaitable[None]]) -> None:
+        await stop()
+        if not watching.cancel_called:
+            trail.stop(stream.text)
+            stream.stopped = True
+            block.cancel()
+            watching.cancel()
 
     async def run() -> None:
         async with open_nursery() as nursery:
             nursery.start_soon(pump.run)
-            if pressed is not None and not was_stopped:
-                with watching:
-                    await pressed()
-                    trail.stop()
-                    stream.stopped = True
-                    block.cancel()
+            with watching:
+                async with open_nursery() as watchers:
+                    for stop in stops:
+                        watchers.start_soon(watch, stop)
 
     async def close() -> None:
         watching.cancel()
+        if stream.stopped:  # a last chunk may have come on the way out
+            trail.stop(stream.text)
         pump.inflow.close()
 
     failure = None
@@ -142,9 +246,9 @@ async def _beside(
             try:
                 with block:
                     if was_stopped:
-                        stream.stopped = True
                         block.cancel()
-                    yield stream
+                    yield
+                    stream._note(*stream._reader.end_calls("called"))
                 pump.is_whole = True
             except Exception as error:
                 failure = error  # held back, so that the pump finishes with no hurry

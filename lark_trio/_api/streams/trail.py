@@ -10,8 +10,11 @@ from typing import NamedTuple
 import msgspec
 
 from ..._base.json import dump
+from ..._base.values import Values
 from ..._journal.effects import Effect, Here, digest
-from .answer import Edit
+from .. import card_notes
+from ..messages import Destination
+from .answer import Edit, Item
 
 
 class Handle(msgspec.Struct):
@@ -38,13 +41,13 @@ class Digest:
     def __init__(self) -> None:
         self._text, self._ending = hashlib.blake2s(), ""
 
-    def add(self, said: Iterable[str | Edit]) -> None:
+    def add(self, said: Iterable[Item]) -> None:
         for item in said:
             if isinstance(item, str):
                 self._text.update(item.encode(errors="surrogatepass"))
-            elif item.kind == "replace":
+            elif isinstance(item, Edit) and item.kind == "replace":
                 self._text = hashlib.blake2s(item.text.encode(errors="surrogatepass"))
-            elif item.kind == "end_with":
+            elif isinstance(item, Edit) and item.kind == "end_with":
                 self._ending = dump(item.elements)
 
     def hexdigest(self) -> str:
@@ -56,6 +59,8 @@ class _Record(msgspec.Struct):
     cards: dict[int, Handle] = {}
     finished: list[Finished] = []
     is_stopped: bool = False
+    #: What had been written by then.
+    text: str = ""
     #: How many answers have been finished. The next needs messages of its own.
     round: int = 0
 
@@ -75,6 +80,10 @@ class Trail:
         return self._record.is_stopped
 
     @property
+    def stopped_text(self) -> str:
+        return self._record.text
+
+    @property
     def finished(self) -> list[Finished]:
         """Unless a later one broke off."""
         return [] if self._record.cards else self._record.finished
@@ -91,9 +100,10 @@ class Trail:
         self.save()
         await self._at.replay.owner.saved()
 
-    async def note_sent(self, handle: Handle) -> None:
+    async def note_sent(self, handle: Handle, values: Values, where: Destination) -> None:
         self.save()
-        await self._at.replay.owner.note_card([handle.message_id])
+        owner = self._at.replay.owner
+        await card_notes.note_sent(values, owner, where, handle.chat_id, [handle.message_id])
 
     def drop(self, place: int) -> Handle | None:
         """Its message is being recalled."""
@@ -104,8 +114,8 @@ class Trail:
     def places_from(self, first: int) -> list[int]:
         return [place for place in self._record.cards if place >= first]
 
-    def stop(self) -> None:
-        self._record.is_stopped = True
+    def stop(self, text: str) -> None:
+        self._record.is_stopped, self._record.text = True, text
         self.save()
 
     def finish(self, answer: Finished) -> None:
@@ -118,5 +128,5 @@ class Trail:
         self.save()
 
     def save(self) -> None:
-        self._effect.revise(msgspec.json.encode(self._record))
+        self._effect.revise(dump(msgspec.to_builtins(self._record)).encode())
         self._at.replay.owner.save()

@@ -37,6 +37,11 @@ def _shown_by(result: Object) -> Object:
 class CardAction(ByUser):
     """A click, a choice or a form sent from a card."""
 
+    _NO_CONVERSATION = (
+        "is on a card that was not sent as a reply, so its conversation is unknown: send the card "
+        'with `reply`, or give this handler ordered="conversation", which asks the platform'
+    )
+
     def _encode(self, result: object) -> bytes:
         """The platform ignores a bare card, except in the old callback that has no envelope."""
         if isinstance(result, dict):

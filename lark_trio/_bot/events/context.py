@@ -69,6 +69,10 @@ class Run(Owner, abc.ABC):
         """For a stream's stop button. The run works on meanwhile."""
 
     @abc.abstractmethod
+    async def until_interrupted(self, at: Here, wanted: Wanted, conversation: str) -> None:
+        """Until such a message is in the run's line, or if it has none, in `conversation`."""
+
+    @abc.abstractmethod
     async def rest(self) -> None:
         """Give up its line and its slot until this is cancelled, and then have them back."""
 

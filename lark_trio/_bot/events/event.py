@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import datetime, timedelta
@@ -11,6 +12,7 @@ import msgspec
 
 from ..._api import messages
 from ..._api.sending import SentMessage
+from ..._base.errors import final
 from ..._base.json import as_object, as_text
 from ..._journal import steps
 from ..._wire.envelope import Envelope
@@ -21,6 +23,7 @@ from ..state.scheduling import Scheduler
 from ..state.storable import check_key, encode
 from .asking import Asker, check_by
 from .context import Context
+from .conversation import Conversation
 
 if TYPE_CHECKING:
     from .card_action import CardAction
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
 
 class Event:
     """One event or callback, in either of the platform's envelopes."""
+
+    _NO_CONVERSATION = "does not tell its conversation: keep a key, for client.conversation(key)"
 
     def __init__(self, envelope: Envelope, context: Context) -> None:
         #: The event's type, such as ``"im.message.receive_v1"``.
@@ -66,6 +71,16 @@ class Event:
         """1 in the first run, and one more after each run that has failed."""
         run = self._context.run
         return 1 if run is None else run.attempt
+
+    @property
+    def conversation(self) -> Conversation:
+        """That of a message, of the card that was clicked, or of the event that set a timer.
+
+        For an event that has none, this raises `ValueError`.
+        """
+        if name := self._envelope.conversation:
+            return Conversation(self._context, name)
+        raise final(ValueError(f"{self!r} {self._NO_CONVERSATION}"))
 
     @property
     def state(self) -> StateMap:
@@ -151,7 +166,7 @@ class Event:
         """
         asker = self._asker
         if to is None:
-            where, users = self._destination(in_thread), asker.users(by, anyone)
+            where, users = self._for_card(self._destination(in_thread)), asker.users(by, anyone)
         elif in_thread:
             raise ValueError(
                 "a card that goes to= somebody is no reply, and has no topic: drop one"
@@ -193,6 +208,10 @@ class Event:
     def _destination(self, in_thread: bool) -> messages.Destination:
         raise ValueError(f"{self!r} has nowhere to reply to: say where the card goes, with to=")
 
+    def _for_card(self, reply: messages.Destination) -> messages.Destination:
+        """A click on a card that answers this event belongs to its conversation."""
+        return dataclasses.replace(reply, conversation=self._envelope.conversation)
+
     async def _conclude(self, result: object) -> bytes:
         """What its ack carries, now that its handler has returned `result`."""
         return self._encode(result)
@@ -213,7 +232,8 @@ class Event:
 
     def _scheduler(self) -> Scheduler:
         host, _, transport, _ = self._context
-        setter = Setter(transport.tenant_key, *self._whose(), *self._topic())
+        where = *self._whose(), *self._topic(), self._envelope.conversation
+        setter = Setter(transport.tenant_key, *where)
         if (run := self._context.run) is None:
             return Scheduler(transport.values, host, setter)
         return Scheduler(transport.values, host, setter, run.let_in)

@@ -186,7 +186,7 @@ class Message(ByUser):
     async def transcript(self, *, limit: int = 50) -> list[Turn]:
         """The last `limit` messages of its conversation, oldest first, ending with this one.
 
-        That is its topic, or else the direct chat, or else in a group its chain of replies.
+        In a topic of a direct chat, it gives only that topic.
         """
         fetching.check_limit(limit)
         await self.api.bot()

@@ -11,11 +11,9 @@ from ..._api.sending import SentMessage
 from ..._api.streams.answer import Options
 from ..._api.streams.stream import Stream, writing
 from ..._content.writing import Content
-from ..._journal.effects import Here
-from ..._wire.envelope import CARD_ACTION
 from .conditions import Condition, as_filters
 from .event import Event
-from .wanted import Wanted
+from .streaming import stoppable
 
 if TYPE_CHECKING:
     from .message import Message
@@ -26,14 +24,19 @@ class Replyable(Event):
 
     async def reply(self, content: Content, *, in_thread: bool = False) -> SentMessage:
         """Reply. If the handler runs again, the same reply is not repeated."""
-        return await sending.post(self._context.transport, self._destination(in_thread), content)
+        destination = self._destination(in_thread)
+        if isinstance(content, dict):
+            destination = self._for_card(destination)
+        return await sending.post(self._context.transport, destination, content)
 
     def stream(
-        self, *, in_thread: bool = False, placeholder: str = "", interval: float = Options.interval
+        self, *, in_thread: bool = False, placeholder: str = "", interval: float | None = None
     ) -> AbstractAsyncContextManager[Stream]:
         """Reply with Markdown that grows as it is written. See `Message.stream`."""
         options = Options(placeholder, interval=interval)
-        return writing(self._context.transport, self._destination(in_thread), options)
+        return writing(
+            self._context.transport, self._for_card(self._destination(in_thread)), options
+        )
 
     async def wait_for_message(
         self,
@@ -81,6 +84,8 @@ class InChat(Replyable):
         its topic or its chat instead.
         """
         destination = self._destination(in_thread, or_send)
+        if isinstance(content, dict):
+            destination = self._for_card(destination)
         return await sending.post(self._context.transport, destination, content)
 
     def stream(
@@ -90,27 +95,19 @@ class InChat(Replyable):
         or_send: bool = False,
         placeholder: str = "",
         stop_button: str = "",
-        interval: float = Options.interval,
+        interruptible: bool = False,
+        interval: float | None = None,
     ) -> AbstractAsyncContextManager[Stream]:
         """Reply with Markdown that grows as it is written.
 
         :param placeholder: Plain text to show at once, until the answer begins.
         :param stop_button: The label of a button with which the user whose event is being handled
             can cancel the block.
-        :param interval: The seconds between updates of the card.
+        :param interruptible: That user's next message in this chat and line cancels the block too,
+            and then has its own turn.
+        :param interval: The seconds between updates of the card. By default they begin at 0.2, and
+            grow as the answer goes on.
         """
-        options, run = Options(placeholder, stop_button, interval=interval), self._context.run
-        transport, destination = self._context.transport, self._destination(in_thread, or_send)
-        if not stop_button:
-            return writing(transport, destination, options)
-        if run is None:
-            raise ValueError("only a handler can hear a stop button: leave out stop_button=")
-        users = (run.envelope.actor or self._envelope.actor,)
-
-        async def pressed(at: Here, token: str) -> None:
-            wanted = Wanted(
-                CARD_ACTION, run.envelope.tenant, (self.chat_id,), users, stop_token=token
-            )
-            await run.until_pressed(at, wanted)
-
-        return writing(transport, destination, options, pressed)
+        options = Options(placeholder, stop_button, interval=interval)
+        where, user = self._for_card(self._destination(in_thread, or_send)), self._envelope.actor
+        return stoppable(self._context, where, options, interruptible, self.chat_id, user)

@@ -80,8 +80,8 @@ def check_order(ordered: object) -> Order:
     if isinstance(ordered, str):
         if ordered not in LINES:
             raise ValueError(
-                f'ordered={ordered!r} names no line: use "chat", "thread", "user", False, or a '
-                "function from the event to a key"
+                f'ordered={ordered!r} names no line: use "chat", "conversation", "thread", '
+                '"user", False, or a function from the event to a key'
             )
         return ordered
     if callable(ordered):
@@ -91,7 +91,8 @@ def check_order(ordered: object) -> Order:
         return ordered
     if not isinstance(ordered, bool):
         raise TypeError(
-            f'ordered is True, False, "chat", "thread", "user" or a function, not {ordered!r}'
+            'ordered is True, False, "chat", "conversation", "thread", "user" or a function, '
+            f"not {ordered!r}"
         )
     return "chat" if ordered else False
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._journal.effects import digest
-from ..._wire.envelope import TIMER, Envelope
+from ..._wire.envelope import CARD_ACTION, TIMER, Envelope
 from ..events.context import Context, Run
 from ..events.typed import make_event
 from .cron import Cron
@@ -63,6 +63,8 @@ class Handlers:
         route = plan.named(handler) if handler else plan.certain
         if not plan.routes or (handler and route is None):
             return place_of(event, None)._replace(priority=Priority.PROMPT)
+        if plan.has_conversations and event.type == CARD_ACTION:  # it has to be looked up
+            return unrouted(event)
         if route is not None and not callable(route.handler.order):
             return place_of(event, route.handler.order, route)
         return unrouted(event) if plan.special else place_of(event, plan.usual)

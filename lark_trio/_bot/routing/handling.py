@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from ..._base.errors import DoNotRetry
-from ..._base.json import as_object
+from ..._base.json import Object, as_object
 from ..._journal.effects import here
 from ..._wire.envelope import CARD_ACTION
-from ..events import card_notes
+from ..events import belonging
 from ..events.context import passed
 from ..events.event import Event
 from ..events.message import Message
 from .places import Place, place_of
-from .routes import Function, Handler, Plan, Route, Scope
+from .routes import Function, Handler, Order, Plan, Route, Scope
 
 #: The names of records: the route that was chosen, its pattern's match, and that the middleware
 #: let the event through.
@@ -45,7 +45,8 @@ class Handling:
         self._scopes = scopes
         #: For each gate tested so far, whether it opened and the pattern's match that it left.
         self._verdicts: dict[Scope | Handler, tuple[bool, re.Match[str] | None]] = {}
-        self._let_in: Mapping[str, int] | None = None
+        #: Of a click: those on its card, once they are read.
+        self._notes: Object | None = None
 
     @property
     def error_hooks(self) -> list[Function]:
@@ -59,6 +60,8 @@ class Handling:
     async def find_place(self) -> Place:
         """Find the event's line, testing no filter that makes no difference to that."""
         envelope = self.event._envelope
+        if envelope.type == CARD_ACTION:
+            await self._card_notes()
         with here().inside("filters").entered():
             for candidate in self._plan.special:
                 if (self._named or await self._accepts(candidate)) and (
@@ -67,12 +70,26 @@ class Handling:
                     order = route.handler.order
                     key = order(self.event) if callable(order) else None
                     name = "" if key is None else key if type(key) is str else repr(key)
-                    return place_of(envelope, order, route, name)
-        return place_of(envelope, self._plan.usual)
+                    return await self._place(order, route, name)
+        return await self._place(self._plan.usual)
+
+    async def _place(self, order: Order, route: Route | None = None, key: str = "") -> Place:
+        envelope = self.event._envelope
+        if order == "conversation" and envelope.type == CARD_ACTION and not envelope.conversation:
+            await belonging.ask_platform(self.event)
+        return place_of(envelope, order, route, key)
+
+    async def _card_notes(self) -> Object:
+        if self._notes is None:
+            envelope, (host, _, transport, _) = self.event._envelope, self.event._context
+            self._notes = await host.engine(belonging.read_notes, transport.values, envelope)
+        return self._notes
 
     async def run(self, earlier: Sequence[Handling] = ()) -> bytes | None:
         """The encoded result, or None if no handler matches. `earlier` is the rest of a batch."""
         event, route, at = self.event, self._plan.certain, here()
+        if event.type == CARD_ACTION and self._plan.routes:
+            await self._card_notes()
         if route is None or self._named or event._envelope.has_mentions or earlier:
             with at.inside("filters").entered():
                 for handling in earlier:
@@ -158,14 +175,12 @@ class Handling:
 
     async def _depth_let_in(self, route: Route) -> int:
         """A timer follows from an earlier event, as does a click on the card that answered it."""
-        envelope, (host, _, transport, _) = self.event._envelope, self.event._context
-        if self._let_in is None:
-            notes = envelope.body if envelope.is_timer else {}
-            if envelope.type == CARD_ACTION:
-                notes = await host.engine(card_notes.read, transport.values, envelope.card_id)
-                notes = notes if notes.get("user") == envelope.actor else {}
-            self._let_in = as_object(notes.get("let_in"))
-        return self._let_in.get(self._plan.label(route), 0)
+        envelope = self.event._envelope
+        notes = envelope.body if envelope.is_timer else {}
+        if envelope.type == CARD_ACTION:
+            notes = await self._card_notes()
+            notes = notes if notes.get("user") == envelope.actor else {}
+        return int(as_object(notes.get("let_in")).get(self._plan.label(route), 0))
 
 
 def _keep_match(message: Message) -> None:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from ..._wire.envelope import CARD_ACTION, MESSAGE, Envelope
 from .routes import Order, Route
 
+_WITHIN_A_CHAT = ("chat", "conversation", "thread")
+
 
 class Priority(enum.IntEnum):
     """Of the events whose turn has come, the lowest gets the next free slot."""
@@ -49,10 +51,12 @@ def place_of(event: Envelope, order: Order, route: Route | None = None, key: str
         return Place("", priority, awaitable=not (route and route.gates))
     if order == "thread":
         key = event.thread_id
+    elif order == "conversation":
+        key = event.conversation
     elif order == "user":
         key = event.actor
     batched_by = route if route and route.handler.batch else None
-    line, spans_chats = event.scoped(key or event.chat_id), order not in ("chat", "thread")
+    line, spans_chats = event.scoped(key or event.chat_id), order not in _WITHIN_A_CHAT
     return Place(line, priority, is_answer, spans_chats and line != "", batched_by)
 
 

@@ -161,8 +161,9 @@ class Registry:
     ) -> Callable[[OnMessage], OnMessage]:
         """Handle a `Message`. Those of one line run one at a time, in the order of arrival.
 
-        :param ordered: The line: the chat by default, the topic for ``"thread"``, the sender for
-            ``"user"``, or what a function makes of the message. ``False`` waits in none.
+        :param ordered: The line: the chat by default, `Event.conversation` for ``"conversation"``,
+            the topic for ``"thread"``, the sender for ``"user"``, or what a function makes of the
+            message. ``False`` waits in none.
         :param batch: A sender's messages less than this many seconds apart make one run. The
             handler gets the last, and ``message.batch`` has them all.
         """

@@ -21,7 +21,7 @@ from .cron import Cron
 from .reach import Reach, Way, check_pair
 
 ANY = "*"
-LINES = ("chat", "thread", "user")
+LINES = ("chat", "conversation", "thread", "user")
 
 Function = Callable[..., Awaitable[Any]]
 #: One middleware.
@@ -95,6 +95,7 @@ class Plan:
         self.spans_chats = any(
             r.handler.order == "user" or callable(r.handler.order) for r in self.routes
         )
+        self.has_conversations = "conversation" in lines
         self.special = [r for r in self.routes if r.handler.order != self.usual or r.handler.batch]
 
     def named(self, name: str) -> Route | None:

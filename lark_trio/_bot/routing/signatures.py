@@ -23,7 +23,7 @@ CallNext = Callable[[], Awaitable[Any]]
 
 E = TypeVar("E")
 #: An event's line.
-Ordered = bool | Literal["chat", "thread", "user"] | Callable[[E], object]
+Ordered = bool | Literal["chat", "conversation", "thread", "user"] | Callable[[E], object]
 Seconds = float | timedelta
 
 OnEvent = TypeVar("OnEvent", bound=Callable[[Event], Awaitable[object]])
