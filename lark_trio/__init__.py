@@ -40,6 +40,7 @@ from ._bot.throttling import throttle
 from ._bot.transcript import Turn
 from ._client.asgi import WebhookApp
 from ._client.client import Client
+from ._client.health import HealthApp
 from ._content.links import DocumentLink
 from ._content.media import Audio, Video
 from ._content.writing import Content, File, Image, Markdown, Mention
@@ -64,6 +65,7 @@ __all__ = [
     "Event",
     "File",
     "GaveUpError",
+    "HealthApp",
     "Histogram",
     "Image",
     "InboxError",

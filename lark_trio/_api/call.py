@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import random
 from collections.abc import Awaitable, Callable, Iterator
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field
 
 import trio
 
+from .._base import tracing
 from .._base.errors import ApiError, LarkError, NetworkError, reworded
 from .._base.json import Object
 from .._base.stats import ApiCounters
@@ -24,6 +26,7 @@ from .endpoints import Endpoint
 from .pacing import Gate, Turns
 from .retries import Remedy, Retries
 from .session import Session
+from .spans import request_span
 
 log = logging.getLogger("lark_trio.api")
 
@@ -51,7 +54,7 @@ class Call:
         """The body of the successful answer."""
         began, outcome = trio.current_time(), "cancelled"
         try:
-            body = await self._beside_renewal()
+            body = await self._beside_renewal(counters.domain)
             outcome = "ok"
             return body
         except Exception as error:
@@ -62,24 +65,27 @@ class Call:
             counters.count(self.endpoint.label, outcome, seconds, self.retries.limited)
             current_owner().note_call(self.what, outcome)
 
-    async def _beside_renewal(self) -> Object:
+    async def _beside_renewal(self, domain: str) -> Object:
         """An early renewal belongs to the serve, or else to this call, and ends with it."""
         renew = self.credential.take_renewal() if self.credential else None
         if renew is None:
-            return await self._until_done()
+            return await self._until_done(domain)
         async with open_nursery() as own:
             (self.session.nursery or own).start_soon(renew, self.session)
-            body = await self._until_done()
+            body = await self._until_done(domain)
             own.cancel_scope.cancel()
         return body
 
-    async def _until_done(self) -> Object:
-        credential = self.credential
+    async def _until_done(self, domain: str) -> Object:
+        credential, tries = self.credential, itertools.count()
         while True:
             authorization = await credential.authorization(self.session) if credential else ""
             await self._take_turn()
             try:
-                return await self._ask(authorization)
+                if (tracer := tracing.tracer()) is None:
+                    return await self._ask(authorization)
+                with request_span(tracer, domain, self.what, self.endpoint, next(tries)) as note:
+                    return await self._ask(authorization, note)
             except (ApiError, NetworkError) as error:
                 await self._mend(error, authorization)
 
@@ -105,7 +111,9 @@ class Call:
             last, f"{self.what} waited too long for a rate limit: make fewer calls ({last})"
         )
 
-    async def _ask(self, authorization: str) -> Object:
+    async def _ask(
+        self, authorization: str, note_status: Callable[[int], None] = lambda status: None
+    ) -> Object:
         """One request, which ends the turn."""
         secrets = (*self.secrets, authorization.rpartition(" ")[2])
         try:
@@ -114,6 +122,7 @@ class Call:
                     {"authorization": authorization} if authorization else {}
                 )
                 self._answer_headers = response.headers
+                note_status(response.status)
                 return answers.body_of(response, self.what, secrets)
         finally:
             if self.turns is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -46,6 +46,10 @@ class Stats:
     api_latency: Mapping[str, Histogram] = field(default_factory=dict)
     #: By endpoint, the seconds that its calls have waited for rate limits.
     api_rate_limited: Mapping[str, float] = field(default_factory=dict)
+    #: `handler_time` by the handler's name, such as ``"bot.echo"``. It is empty where none matched.
+    handler_times: Mapping[str, Histogram] = field(default_factory=dict)
+    #: By the handler's name, how many of those runs failed.
+    handler_failures: Mapping[str, int] = field(default_factory=dict)
 
 
 class Timer:
@@ -62,8 +66,15 @@ class Timer:
         return Histogram(count, self._total, dict(zip(BOUNDS, bounded, strict=True)))
 
 
+def _sum(parts: Collection[Histogram]) -> Histogram:
+    buckets = {bound: sum(part.buckets[bound] for part in parts) for bound in BOUNDS}
+    return Histogram(sum(p.count for p in parts), sum((p.total for p in parts), 0.0), buckets)
+
+
 class ApiCounters:
     def __init__(self) -> None:
+        #: Where the calls go.
+        self.domain = ""
         self.calls: dict[tuple[str, str], int] = {}
         self.latency: dict[str, Timer] = {}
         self.rate_limited: dict[str, float] = {}
@@ -81,7 +92,8 @@ class Counters:
     def __init__(self) -> None:
         self._events: dict[tuple[str, str], int] = {}
         self.ack_latency = Timer()
-        self.handler_time = Timer()
+        self._handler_times: dict[str, Timer] = {}
+        self._handler_failures: dict[str, int] = {}
         self.accepted = 0
         self.running = 0
         self.reconnects = 0
@@ -94,15 +106,25 @@ class Counters:
             key = (event_type if len(self._events) < MAX_SERIES else "other", outcome)
             self._events[key] = self._events.get(key, 0) + 1
 
+    def count_run(self, handler: str, seconds: float, has_failed: bool) -> None:
+        if (timer := self._handler_times.get(handler)) is None:
+            self._handler_failures[handler] = 0
+            timer = self._handler_times[handler] = Timer()
+        timer.add(seconds)
+        self._handler_failures[handler] += has_failed
+
     def snapshot(self) -> Stats:
+        times = {name: timer.snapshot() for name, timer in self._handler_times.copy().items()}
         return Stats(
             events=self._events.copy(),
             ack_latency=self.ack_latency.snapshot(),
-            handler_time=self.handler_time.snapshot(),
+            handler_time=_sum(times.values()),
             queued=max(self.accepted - self.running, 0),
             running=self.running,
             reconnects=self.reconnects,
             api_calls=self.api.calls.copy(),
             api_latency={name: timer.snapshot() for name, timer in self.api.latency.copy().items()},
             api_rate_limited=self.api.rate_limited.copy(),
+            handler_times=times,
+            handler_failures=self._handler_failures.copy(),
         )

@@ -6,11 +6,12 @@ import logging
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from .logs import Labels, current_labels
 from .stats import Counters
 
 log = logging.getLogger("lark_trio.handlers")
 
-Step = Literal["stored", "began", "call", "waits", "resumed"]
+Step = Literal["stored", "began", "call", "waits", "resumed", "lost"]
 #: These are counted.
 Outcome = Literal[
     "handled",
@@ -60,6 +61,15 @@ class Story:
         detail: str = "",
         error: BaseException | None = None,
     ) -> None:
-        log.debug("event %r (%r): %s %s", key, kind, what, detail)
+        if log.isEnabledFor(logging.DEBUG):
+            _log(key, kind, what, "" if what == "waits" else detail)  # which is a message's text
         for watcher in self.watchers:
             watcher(Happening(key, kind, what, detail, error))
+
+
+def _log(key: str, kind: str, what: str, detail: str) -> None:
+    """It may be told outside any run, or in another event's."""
+    known = labels() if (labels := current_labels.get()) else Labels()
+    token = current_labels.set(lambda: known if known.event == key else Labels(known.app, key))
+    log.debug("event %r (%r): %s", key, kind, f"{what} {detail}".rstrip())
+    current_labels.reset(token)

@@ -84,7 +84,18 @@ class OwnKey(NamedTuple):
     """Answered with a random key that is kept apart from the values, if the store has one."""
 
 
-Call = Read | Names | Change | Due | Append | Last | OwnKey
+class Tally(NamedTuple):
+    """Answered with how many events are pending, waiting and dead, each with a time.
+
+    That is when the first of them came or, of the dead, died. It is infinite if there is none.
+    """
+
+    @staticmethod
+    def answer(*counts: tuple[int, float]) -> list[bytes]:
+        return [repr(number).encode() for pair in counts for number in pair]
+
+
+Call = Read | Names | Change | Due | Append | Last | OwnKey | Tally
 
 
 class Values(Protocol):
@@ -112,6 +123,13 @@ class Values(Protocol):
         """The names and values that have fallen due, oldest first, and when the next one will."""
         later, *found = await self.call(Due(limit))
         return list(zip(map(bytes.decode, found[::2]), found[1::2], strict=True)), float(later)
+
+    async def tally(self) -> dict[str, tuple[int, float]]:
+        """By state: how many events the store has in it, and the seconds that the oldest has."""
+        found = await self.call(Tally())
+        ages = (max(0.0, self.now() - float(since)) for since in found[1::2])
+        counts = zip(map(int, found[::2]), ages, strict=True)
+        return dict(zip(("pending", "waiting", "dead"), counts, strict=True))
 
     async def put(self, name: str, value: bytes | None, ttl: float | None = None) -> None:
         """One of the client's own. None deletes it."""

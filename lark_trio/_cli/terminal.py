@@ -7,10 +7,12 @@ import logging
 import re
 from datetime import datetime, timezone
 
-from .._base.logs import MARGIN
+from .._base.logs import LABELS, MARGIN
 
 # Controls other than tab and newline, line separators, and marks that reorder text.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+#: Any other attribute of a record is a label, or came by ``extra=``.
+_USUAL = {*vars(logging.LogRecord("", 0, "", 0, "", None, None)), "message", "asctime"}
 
 
 def printable(text: str) -> str:
@@ -26,12 +28,15 @@ class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         """Only a record starts a line, whatever users' words its message or traceback holds."""
         first, *rest = printable(super().format(record)).split("\n")
+        labels = [(name, getattr(record, f"lark_{name}", "")) for name in LABELS]
+        if said := " ".join(f"{name}={value}" for name, value in labels if value):
+            first += f" [{printable(' '.join(said.split()))}]"
         return "\n".join([first, *(MARGIN + line.removeprefix(MARGIN) for line in rest)])
 
 
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        entry = {
+        entry: dict[str, object] = {
             "time": datetime.fromtimestamp(record.created, timezone.utc).isoformat(),
             "level": record.levelname.lower(),
             "logger": record.name,
@@ -39,7 +44,19 @@ class _Json(logging.Formatter):
         }
         if record.exc_info:
             entry["exception"] = self.formatException(record.exc_info)
+        if record.stack_info:
+            entry["stack"] = record.stack_info
+        for name, value in vars(record).items():
+            if name not in _USUAL:
+                entry[f"extra_{name}" if name in entry else str(name)] = _as_json(value)
         return json_line(entry)
+
+
+def _as_json(value: object) -> object:
+    try:
+        return json.loads(json.dumps(value, default=str, allow_nan=False))
+    except (TypeError, ValueError):  # such as a tuple as a key, a cycle or nan
+        return repr(value)
 
 
 def set_up_logging(level: str, as_json: bool) -> None:

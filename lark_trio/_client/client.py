@@ -23,6 +23,7 @@ from .._bot.state.maps import StateMap
 from .._bot.state.scheduling import Scheduler
 from .._wire.timers import Setter
 from .asgi import WebhookApp
+from .health import HealthApp
 from .parts import HasParts, Parts
 from .serving import Lifespan
 
@@ -174,6 +175,10 @@ class BaseClient(Registry, HasParts):
         events, use its ``lifespan``.
         """
         return WebhookApp(self)
+
+    def health_asgi(self) -> HealthApp:
+        """An ASGI app that serves this client's ``/livez``, ``/readyz`` and ``/metrics``."""
+        return HealthApp(self)
 
     def _lifespans(self) -> list[Lifespan]:
         scopes = dict.fromkeys(self._scope.walk())  # a router may be included in two places

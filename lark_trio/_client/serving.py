@@ -9,6 +9,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 import trio
 
 from .._base.errors import InboxError, LarkError
+from .._base.logs import label_records
 from .._base.source import Source
 from .._base.status import State
 from .._base.tasks import Uninterrupted, bare_errors, open_nursery
@@ -87,6 +88,7 @@ class Serving:
         parts = self._parts
         self._token = trio.lowlevel.current_trio_token()
         error = None
+        label_records()
         try:
             parts.board.change(State.CONNECTING)
             await trio.lowlevel.checkpoint()

@@ -19,6 +19,10 @@ from .supply import Supply
 
 log = logging.getLogger("lark_trio.handlers")
 
+_REFUSED = "answered 500, to be sent again"
+_CALLBACK_REFUSED = "answered 500 and lost, as the platform never sends a callback again"
+_IN_MEMORY = "kept in memory, and lost with this process unless the platform sends them again"
+
 
 @asynccontextmanager
 async def open_engine(shared: Shared, board: Board) -> AsyncIterator[Engine]:
@@ -105,9 +109,12 @@ class Engine:
                 each.acks.accept() if shared.inbox.store.is_durable else each.acks.refuse()
         self._forwarding.accept_all()
         shared.ledger.refuse_all()
+        store = shared.inbox.store
+        kept = f"kept in the inbox ({store.name})" if store.is_durable else _IN_MEMORY
         for jobs, fate in (
-            (unstored, "answered 500"),
-            (left, f"kept in the inbox ({shared.inbox.store.name})"),
+            ([job for job in unstored if not job.envelope.is_callback], _REFUSED),
+            ([job for job in unstored if job.envelope.is_callback], _CALLBACK_REFUSED),
+            (left, kept),
         ):
             for job in jobs:
                 shared.story.count(job.entry.key, job.entry.type, "cancelled", fate)

@@ -10,6 +10,8 @@ from typing import NoReturn
 
 import trio
 
+from .._base.errors import ApiError, describe
+from .._base.tasks import causes
 from .._bot.routing.places import Place
 from .._bot.routing.routes import Retries
 from .._wire.envelope import CARD_ACTION
@@ -59,6 +61,7 @@ class Events:
                     await self._turn_down(turn)
                 case Outcome(Verdict.LOST):
                     self._shared.let_go(turn.job)
+                    self._shared.story.tell(run.key, turn.job.entry.type, "lost")
                 case _:
                     await self._retry_or_give_up(run, outcome)
 
@@ -72,7 +75,10 @@ class Events:
             )
             each.acks.accept() if is_ok else each.acks.refuse()
         own = route.handler.retries if route else Retries()
-        if (pause := self._endings.note_failure(job, outcome, own, usual)) is not None:
+        pause = self._endings.note_failure(job, outcome, own, usual)
+        if refusal := _refusal_behind(outcome.error):
+            job.entry.error += f", after {describe(refusal)}"
+        if pause is not None:
             job.envelope.shrink()  # the next run must not see what this one did to it
             run.turn.repeat(after=pause)
         elif outcome.error is not None:
@@ -90,3 +96,10 @@ class Events:
             await asker.until_changed()
             return self._shared.lines.unblock(job)
         self._endings.finish(job, "unhandled", await clicks.toast_for(self._shared, event))
+
+
+def _refusal_behind(error: BaseException | None) -> ApiError | None:
+    """The platform's log id is worth keeping, even if a group or another error hides it."""
+    if error is None or isinstance(error, ApiError):
+        return None
+    return next((e for e in causes(error) if isinstance(e, ApiError) and e.log_id), None)

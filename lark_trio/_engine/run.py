@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING
 import trio
 
 from .._api import card_notes
+from .._base.logs import Labels
 from .._bot.events import context
 from .._bot.events.context import Answered, Question
 from .._bot.events.wanted import Wanted
 from .._journal.effects import Here
 from .._journal.replay import INSIDE, Replay
+from .._store.entry import Entry
 from .._wire.envelope import CARD_ACTION, Envelope
+from .._wire.whose import chat_of, user_of
 from .containing import CutOff
 from .dialogue import Dialogue
 from .job import Job
@@ -49,6 +52,17 @@ class Run(context.Run):
         self._returning: trio.CancelScope | None = None
         self._changed: trio.lowlevel.ParkingLot | None = None
 
+    # For whoever watches
+
+    @property
+    def handler(self) -> str:
+        """Its name, once that is known."""
+        return self.handling.route.name if self.handling.route else self.job.handler
+
+    def labels(self) -> Labels:
+        app, event = self._shared.settings.app_id, self.envelope
+        return Labels(app, self.key, chat_of(event), user_of(event), self.handler)
+
     # For its effects
 
     @property
@@ -67,15 +81,15 @@ class Run(context.Run):
 
     def save_later(self) -> None:
         if not self.job.entry.has_ended:
-            self._shared.inbox.save_later(self.job.entry)
+            self._shared.inbox.save_later(self._entry())
 
     def save(self) -> None:
         if not self.job.entry.has_ended:
-            self._shared.inbox.save(self.job.entry)
+            self._shared.inbox.save(self._entry())
 
     async def saved(self) -> None:
         if not self.job.entry.has_ended:
-            await self._shared.inbox.saved(self.job.entry)
+            await self._shared.inbox.saved(self._entry())
         self.check()
 
     async def answer(self, event: Envelope, result: bytes) -> bool:
@@ -167,6 +181,11 @@ class Run(context.Run):
         """Until it rests, goes on or ends."""
         self._changed = self._changed if self._changed is not None else trio.lowlevel.ParkingLot()
         await self._changed.park()
+
+    def _entry(self) -> Entry:
+        """If it is to be written anyway, it can tell an operator who has it."""
+        self.job.entry.handler = self.handler
+        return self.job.entry
 
     def _begin_rest(self) -> None:
         if not (self.is_resting or self.replay.has_ended or self.is_cut_off):

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Awaitable, Callable, Sequence
 
 import trio
 
+from .._base import tracing
 from .._base.errors import DoNotRetry, StoreTrouble
+from .._base.logs import current_labels
 from .._base.tasks import causes
 from .._bot.routing.handling import Handling
 from .._bot.routing.hearing import Hearing
@@ -23,6 +26,7 @@ from .lines import Turn
 from .outage import Outage
 from .run import Run
 from .shared import Shared
+from .spans import traced
 from .supply import Supply
 
 #: For the filters that tell an event's line.
@@ -77,6 +81,7 @@ class Runs:
         shared, job = self.shared, turn.job
         run = job.run = job.run or Run(self, job)
         run.turn, run.scope = turn, trio.CancelScope()
+        current_labels.set(run.labels)  # for the rest of the event's task, and all that it calls
         if job.entry.is_guilty:
             error = DoNotRetry(
                 f"the process died in each of its last {GUILTY} runs, the last two alone"
@@ -104,14 +109,17 @@ class Runs:
                 self._abandon(run)
         if isinstance(result, Place) and not job.is_lost:
             return run, result
-        shared.counters.handler_time.add(trio.current_time() - began)
+        has_failed = isinstance(result, BaseException) and not job.is_lost
+        shared.counters.count_run(run.handler, trio.current_time() - began, has_failed)
         job.run, job.has_run = None, True
         run.end()
         if run.is_resting:  # it has left a wait to a task that outlives it
             shared.backlog.wake(job)
             job.entry.state = "pending"
         if run.handling.route is not None:
-            job.entry.handler = run.handling.route.name
+            job.entry.handler = run.handler
+            if isinstance(result, bytes) and not run.handling.reached:
+                job.entry.handler = f"the middleware of {run.handler}"
         if job.expected and isinstance(result, bytes) and not job.is_lost:
             await changes.check_all_reached(run)
         if (doom := run.replay.doom) is not None and doom is not result:
@@ -172,11 +180,15 @@ class Runs:
         shared, job, turn = self.shared, run.job, run.turn
         shared.backlog.wake(job)
         await turn.come_back()
+        # An operator may have cancelled its wait. Once the store has it as pending, none can.
+        must_ask = job.entry.state == "waiting" and shared.inbox.store.is_durable
         job.entry.state = "pending"
         job.entry.line = shared.stored_line(job, job.place) if shared.inbox.is_shared else ""
-        while job.entry.line and await self._is_blocked(turn, is_beginning=False):
-            await turn.come_back(is_blocked=True)
-        shared.inbox.save(job.entry)
+        if must_ask or job.entry.line:
+            while await self._is_blocked(turn, is_beginning=False):
+                await turn.come_back(is_blocked=True)
+        else:
+            shared.inbox.save(job.entry)
         self._set_to_work(run)
         shared.story.tell(job.entry.key, job.entry.type, "resumed")
 
@@ -197,9 +209,10 @@ class Runs:
         shared.story.tell(job.entry.key, job.entry.type, "began", self._likely_handler(run))
         run.scope.deadline = trio.current_time() + self._timeout
         handle = run.handling.run if was_heard else self.hearing(run.handling)
-        return await contain(
-            shared.context.host, run.scope, self.limit, journaled, run.replay, handle, earlier
-        )
+        call = shared.context.host, run.scope, self.limit, journaled, run.replay, handle, earlier
+        if tracer := tracing.tracer():
+            return await traced(tracer, run, functools.partial(contain, *call), 1 + len(earlier))
+        return await contain(*call)
 
     def _likely_handler(self, run: Run) -> str:
         route = self.shared.handlers.plan(run.job.entry.type).certain

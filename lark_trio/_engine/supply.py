@@ -21,6 +21,7 @@ from .._store.contract import Added, Addition, Committed, Pending, Room
 from .._store.entry import Entry
 from .._store.inbox import FAILURE_PAUSE
 from .._wire.envelope import CALLBACKS, parse
+from .._wire.whose import user_of
 from .acks import Acks
 from .forwarding import Forwarding
 from .job import Job
@@ -225,7 +226,7 @@ class Supply:
         shared, event, line = self._shared, job.envelope, ""
         if self._inbox.is_shared and shared.handlers.plan(event.type).spans_chats:
             line = shared.stored_line(job, shared.handlers.place(event))
-        where = event.scoped(event.chat_id), event.actor, job.addresses, line
+        where = event.scoped(event.chat_id), user_of(event), job.addresses, line
         return Addition(
             event.key, event.type, event.raw, *where, event.is_callback, self.unstored[job]
         )

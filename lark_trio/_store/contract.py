@@ -200,20 +200,6 @@ class Committed:
     was_dismissed: bool = False
 
 
-@dataclass(frozen=True)
-class Dead:
-    """A dead event."""
-
-    app: str
-    key: str
-    type: str
-    payload: bytes
-    failures: int
-    error: str
-    #: When it died, in seconds since the epoch.
-    changed: float
-
-
 class Store(Protocol):
     #: Where it is, with no password.
     name: str
@@ -240,15 +226,6 @@ class Store(Protocol):
 
     def start_over(self) -> None:
         """Hand out all of our events again."""
-
-    # For an operator, beside any running bot
-
-    async def dead(self) -> list[Dead]: ...
-
-    async def revive(self, event: Dead) -> None:
-        """It goes to the back of the queue, with its journal but no doubt about any request."""
-
-    async def purge(self, event: Dead) -> None: ...
 
 
 def capacity(change: Change, limits: Limits) -> int:

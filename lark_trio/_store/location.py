@@ -6,11 +6,13 @@ import hashlib
 import os
 import re
 from pathlib import Path
+from typing import Protocol
 from urllib.parse import urlsplit
 
 from .._base.errors import ConfigError, InboxError
 from .._base.settings import Limits, Timing
 from .contract import Store
+from .operating import OperableStore
 
 MEMORY = "memory"
 VARIABLE = "LARK_TRIO_INBOX"
@@ -22,6 +24,10 @@ WAYS_OUT = (
 )
 _FORMS = '"memory", "sqlite:///relative.db", "sqlite:////absolute.db" or "redis://host:6379/0"'
 _REDIS = {"redis": "redis", "rediss": "rediss", "valkey": "redis", "valkeys": "rediss"}
+
+
+class DurableStore(Store, OperableStore, Protocol):
+    """One that other processes can reach."""
 
 
 def parse_inbox(typed: object) -> str:
@@ -89,12 +95,17 @@ def state_folder() -> Path:
     return platformdirs.user_state_path("lark-trio", appauthor=False)
 
 
-def store_for(url: str, timing: Timing, limits: Limits) -> Store:
+def file_of(url: str) -> str:
+    """Empty unless it is SQLite's."""
+    return os.path.expanduser(url.removeprefix("sqlite:///")) if url.startswith("sqlite:") else ""
+
+
+def store_for(url: str, timing: Timing, limits: Limits) -> DurableStore:
     """For any URL but memory's. It imports the driver, so it blocks."""
-    if url.startswith("sqlite:"):
+    if path := file_of(url):
         from .sqlite.store import SqliteStore
 
-        return SqliteStore(os.path.expanduser(url.removeprefix("sqlite:///")), timing, limits)
+        return SqliteStore(path, timing, limits)
     try:
         from .redis.store import RedisStore
     except ModuleNotFoundError as error:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 import threading
-import time
 from collections import OrderedDict
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
@@ -15,8 +14,7 @@ import trio
 
 from .._base.errors import InboxError
 from .._base.settings import Limits, Timing
-from .._base.values import Append, Call, Change
-from .._journal.records import DOUBT
+from .._base.values import Append, Call, Change, Tally
 from .contract import (
     MAX_OVERDUE,
     MAX_WAITERS,
@@ -24,7 +22,6 @@ from .contract import (
     Addition,
     Commit,
     Committed,
-    Dead,
     Pending,
     Profile,
     Room,
@@ -33,9 +30,6 @@ from .contract import (
     not_ours,
 )
 from .memory_values import Agenda, MemoryValues
-
-#: Only its own process could read them, so it keeps few.
-MAX_DEAD = 100
 
 
 @dataclass(slots=True)
@@ -58,11 +52,12 @@ class MemoryStore:
         self._window = timing.dedupe_window
         self._values = MemoryValues(limits, timing)
         self._lock = threading.Lock()  # a client's state can be used from several Trio runs
-        self._app = ""
-        #: By key: the events that are pending or waiting, and the others with the time of that.
+        #: By key: the events that are pending or waiting, and when each of the others ended.
         self._events: dict[str, _Event] = {}
         self._done: OrderedDict[str, float] = OrderedDict()
-        self._dead: OrderedDict[str, tuple[_Event, float]] = OrderedDict()
+        #: No operator can reach them, so they are only counted.
+        self._dead = 0
+        self._first_death = math.inf
         self._waiting: set[str] = set()
         #: By address: the keys and names of the waits there, oldest first.
         self._addresses: dict[str, dict[tuple[str, str], None]] = {}
@@ -71,7 +66,6 @@ class MemoryStore:
         self.start_over()
 
     def opened(self, app: str) -> AbstractAsyncContextManager[None]:
-        self._app = app
         return nullcontext()
 
     async def take_over(self, profile: Profile) -> bool:
@@ -105,26 +99,9 @@ class MemoryStore:
                 self._hand_out(commit.room, now, result)
         return result
 
-    async def dead(self) -> list[Dead]:
-        return [
-            Dead(self._app, key, event.added.type, event.added.payload, *_fate(event), died)
-            for key, (event, died) in self._dead.items()
-        ]
-
-    async def revive(self, event: Dead) -> None:
-        if found := self._dead.pop(event.key, None):
-            old = found[0]
-            journal = {name: r for name, r in old.journal.items() if not name.startswith(DOUBT)}
-            self._events[event.key] = _Event(old.added, next(self._seqs), old.came, None, journal)
-            self._caught_up = False
-
-    async def purge(self, event: Dead) -> None:
-        if self._dead.pop(event.key, None):
-            self._remember(event.key, time.time())
-
     def _add(self, addition: Addition, now: float, result: Committed) -> Added:
         key = addition.key
-        if key in self._events or key in self._done or key in self._dead:
+        if key in self._events or key in self._done:
             return Added.KNOWN
         waiters = self._waiters(addition)
         if not addition.is_wanted and not waiters:
@@ -149,11 +126,9 @@ class MemoryStore:
             for name in list(event.waits):
                 self._set_wait(event, name, None)
             del self._events[key]
-            if update.state == "done":
-                return self._remember(key, now)
-            self._dead[key] = event, now
-            if len(self._dead) > MAX_DEAD:
-                self._remember(self._dead.popitem(last=False)[0], now)
+            self._remember(key, now)
+            if update.state == "dead":
+                self._dead, self._first_death = self._dead + 1, min(self._first_death, now)
 
     def _remember(self, key: str, now: float) -> None:
         self._done[key] = now
@@ -161,6 +136,8 @@ class MemoryStore:
             self._done.popitem(last=False)
 
     def _call(self, call: Call, now: float) -> list[bytes] | InboxError:
+        if isinstance(call, Tally):
+            return self._tally()
         if not isinstance(call, Change | Append) or call.receipt is None:
             return self._values.answer(call, now)
         if (event := self._events.get(call.receipt.key)) is None:
@@ -171,6 +148,13 @@ class MemoryStore:
         ):
             _write(event.journal, call.receipt.records)
         return answer
+
+    def _tally(self) -> list[bytes]:
+        def of(is_waiting: bool) -> tuple[int, float]:
+            came = [e.came for k, e in self._events.items() if (k in self._waiting) == is_waiting]
+            return len(came), min(came, default=math.inf)
+
+        return Tally.answer(of(False), of(True), (self._dead, self._first_death))
 
     def _hand_out(self, room: Room, now: float, result: Committed) -> None:
         if not self._caught_up:
@@ -222,7 +206,3 @@ def _write(journal: dict[str, bytes], records: Mapping[str, bytes | None]) -> No
             journal.pop(name, None)
         else:
             journal[name] = record
-
-
-def _fate(event: _Event) -> tuple[int, str]:
-    return (event.last.failures, event.last.error) if event.last else (0, "")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from .._base.json import dump
+from .._base.tracing import PARENT
 from .envelope import TIMER, parse
 
 _PREFIX = "timer/"
@@ -48,8 +49,9 @@ def timer_payload(
     due: float,
     setter: Setter,
     let_in: Mapping[str, int] | None = None,
+    parent: str = "",
 ) -> bytes:
-    """`let_in` is as `Plan.let_in` gives it."""
+    """`let_in` is as `Plan.let_in` gives it, and `parent` is the span that sets it."""
     header = {
         "event_id": event_id,
         "event_type": TIMER + name,
@@ -64,4 +66,6 @@ def timer_payload(
         body["conversation"] = setter.conversation
     if let_in:
         body["let_in"] = let_in
+    if parent:
+        body[PARENT] = parent
     return dump({"schema": "2.0", "header": header, "event": body}).encode()

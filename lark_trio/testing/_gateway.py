@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
 
 import trio
@@ -25,6 +25,9 @@ from .._wire import frames
 from .._wire.endpoint import TOO_MANY_CONNECTIONS
 from ._outcomes import Outcomes
 from ._world import KEPT, TIMEOUT, World, keep, on_trio
+
+if TYPE_CHECKING:
+    from ._chat import Chat
 
 SERVICE = 33554678
 MAX_LINKS_PER_APP = 50
@@ -183,6 +186,8 @@ class Delivery:
         self.event_id = ""
         #: The chat message's id, if the event is a user's message.
         self.message_id = ""
+        #: Of a raw or replayed event that names a chat: that one, as the event's user sees it.
+        self.chat: Chat | None = None
         self._gateway = gateway
         self._world = gateway.world
         self._app_id = app_id
@@ -211,6 +216,7 @@ class Delivery:
         """Send the same event again, as the platform does after a failure and sometimes anyway."""
         again = Delivery(self._gateway, self._app_id, self.payload, self._kind)
         again.event_id, again.message_id = self.event_id, self.message_id
+        again.chat = self.chat
         return await again._send(1)
 
     async def _send(self, fragments: int) -> Delivery:

@@ -29,6 +29,7 @@ from ._accounts import AccountControls
 from ._chat import Chat
 from ._documents import Documents
 from ._failures import Alarm
+from ._foreign import make_known, payload_in
 from ._gateway import Delivery, Gateway, Link, refusal_headers
 from ._http import Fault, Service
 from ._logins import TENANT
@@ -195,8 +196,17 @@ class Platform(AccountControls, TimeControls, WebhookControls):
 
     @on_trio
     async def push_raw(self, payload: bytes, *, fragments: int = 1) -> Delivery:
-        """Send any payload."""
-        return await Delivery(self._gateway, self.app_id, payload, "event")._send(fragments)
+        """Send any payload. A chat, user, message or card that it names is made if need be."""
+        delivery = Delivery(self._gateway, self.app_id, payload, "event")
+        make_known(self._state, delivery, functools.partial(self._delivery, None), TENANT)
+        return await delivery._send(fragments)
+
+    async def replay(self, shown: str | bytes) -> Delivery:
+        """Send a dead event, as ``lark-trio inbox show`` printed it. Answers come in its ``chat``.
+
+        If it mentions a bot, that is taken for this one.
+        """
+        return await self.push_raw(payload_in(shown))
 
     def chat(
         self,

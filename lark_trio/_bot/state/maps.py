@@ -12,7 +12,7 @@ import msgspec
 
 from ..._base.host import Host
 from ..._base.json import dump
-from ..._base.values import Change, Special, Values
+from ..._base.values import Change, Names, Special, Values
 from ..._journal import state
 from ..._journal.effects import digest, here
 from .storable import check_key, check_seconds, encode
@@ -85,6 +85,23 @@ class StateMap:
             return effect.json()
 
         return await self._host.engine(until_unopposed)
+
+    async def keys(self, prefix: str = "") -> list[str]:
+        """This map's keys that begin with `prefix`, sorted. A key that was an int is a str here."""
+        at, start = here(), self._name(prefix).removesuffix('"]')
+
+        async def list_own() -> Any:
+            with at.effect(f"keys {digest(start)}") as effect:
+                if effect.found is None:
+                    names = await self._values.call(Names(start))
+                    found = (msgspec.json.decode(name.partition(b"/")[2]) for name in names)
+                    # An app's keys begin as those of its chats do, and a chat's as its users'.
+                    own = [parts[-1] for parts in found if len(parts) == len(self._owner) + 1]
+                    effect.ride(dump(sorted(own)).encode())
+            return effect.json()
+
+        keys: list[str] = await self._host.engine(list_own)
+        return keys
 
     def _name(self, key: str | int) -> str:
         if not all(self._owner[1:]):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from ..._base import tracing
 from ..._base.host import Host
 from ..._base.json import dump
 from ..._base.values import Change, Values
@@ -59,7 +60,8 @@ class Scheduler:
                     key = effect.seed if given is None else given
                     effect.subject = digest(where := timer_name(name, key, self.setter))
                     event_id, let_in = f"timer_{uuid.uuid4().hex}", self.let_in(TIMER + name)
-                    payload = timer_payload(event_id, name, key, data, due, self.setter, let_in)
+                    origin = self.setter, let_in, tracing.current_parent()
+                    payload = timer_payload(event_id, name, key, data, due, *origin)
                     change = Change(where, payload, due=due)
                     await state.write(place, effect, self.values, change, dump(key).encode())
             return str(effect.json())

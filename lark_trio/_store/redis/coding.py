@@ -9,7 +9,7 @@ from typing import Any
 from ..._base.errors import InboxError, StoreTrouble
 from ..._base.json import Object
 from ..._base.settings import Limits
-from ..._base.values import Append, Call, Change, Due, Last, Names, Read, Receipt, Special
+from ..._base.values import Append, Call, Change, Due, Last, Names, Read, Receipt, Special, Tally
 from ..contract import (
     Added,
     Commit,
@@ -71,7 +71,7 @@ class Request:
 
     def _call(self, call: Call) -> Sequence[object]:
         match call:
-            case Read() | Names() | Due() | Last():
+            case Read() | Names() | Due() | Last() | Tally():
                 return (type(call).__name__.lower(), *call)
             case Append(name, items, clears, receipt):
                 return "append", name, list(map(self._place, items)), clears, self._receipt(receipt)

@@ -26,7 +26,7 @@ FORMAT = 3
 OLDEST_REDIS = "7.0"
 CALL_WAIT = 5.0
 
-_PARTS = "base replicas partitions lines waits events values commit upgrade main"
+_PARTS = "base replicas partitions lines waits events values commit operating upgrade main"
 
 Command = Callable[[Any], Awaitable[Any]]
 

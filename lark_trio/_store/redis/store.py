@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -10,8 +9,7 @@ import trio
 
 from ..._base.errors import InboxError
 from ..._base.settings import Limits, Timing
-from ..._journal.records import DOUBT
-from ..._wire.envelope import TIMER, parse
+from ..._wire.envelope import TIMER
 from ..contract import (
     ITEM_OVERHEAD,
     MAX_OVERDUE,
@@ -19,14 +17,14 @@ from ..contract import (
     SWEEP,
     Commit,
     Committed,
-    Dead,
     Profile,
 )
-from .coding import Request, moment
+from ..operating import Operations
+from .coding import Request
+from .operating import RedisOperations
 from .server import CALL_WAIT, Connection, Server, prefix
-from .upgrade import scan, upgrade, whereabouts
+from .upgrade import upgrade
 
-DEAD_PAGE = 200
 #: How long the server holds a read of the bell, in milliseconds.
 LISTEN_WAIT = int(CALL_WAIT * 400)
 
@@ -115,33 +113,7 @@ class RedisStore:
                 self._last_ring = entries[-1].identifier
                 return
 
-    async def dead(self) -> list[Dead]:
-        before, _, after = f"{prefix('*')}dead".partition("*")
-        found: list[Dead] = []
-        for key in sorted(await scan(self._connection, f"{before}*{after}")):
-            self._server.app = app = key.removeprefix(before).removesuffix(after)
-            await upgrade(self._connection, self.lease)
-            first = 0
-            while page := await self._dead_page(app, first):
-                found += page
-                first += len(page)
-        return found
-
-    async def revive(self, event: Dead) -> None:
-        self._server.app = event.app
-        parsed = parse(event.payload)  # a store app's keys, and no others, name the tenant
-        chat, _, line = whereabouts(event.payload, parsed is not None and parsed.key != event.key)
-        await self._connection.script("revive", key=event.key, chat=chat, line=line, doubt=DOUBT)
-
-    async def purge(self, event: Dead) -> None:
-        self._server.app = event.app
-        await self._connection.script(
-            "purge", key=event.key, now=moment(time.time()), **self._rules
-        )
-
-    async def _dead_page(self, app: str, first: int) -> list[Dead]:
-        answer = await self._connection.script("dead", first=first, last=first + DEAD_PAGE - 1)
-        return [
-            Dead(app, key, kind, answer.blob(payload), int(failures), error, float(changed))
-            for key, kind, payload, failures, error, changed in answer.fields["dead"]
-        ]
+    @asynccontextmanager
+    async def operated(self) -> AsyncIterator[Operations]:
+        async with self.opened(""):
+            yield RedisOperations(self._connection, self.lease, self._rules)

@@ -81,7 +81,7 @@ class Commits:
         writes = bool(updates or called or added)
         # An ack and a record cannot be taken back. An end lost with the power means one more run.
         with self.file.transaction(bool(recorded or called or added)) if writes else nullcontext():
-            result.lost = events.update(commit.updates, now)
+            result.lost = [*result.lost, *events.update(commit.updates, now)]
             result.answers = [self._call(call, now, can_call) for call in commit.calls]
             result.passed = [end.key for end in commit.ends if end.passes and self._pass_on(end)]
             ends = [end for end in commit.ends if end.key not in result.passed]
@@ -166,6 +166,7 @@ class Commits:
         if version != self._version:
             self.is_caught_up, self._next_deadline, events.may_have_waits = False, -math.inf, True
             result.next_timer = values.next_timer(-math.inf)
+            result.lost = events.cancelled()
             self.roles.look()
         if self.roles.others and self.roles.adopt():
             self.cursor, self.is_caught_up, self._next_deadline = 0, False, -math.inf

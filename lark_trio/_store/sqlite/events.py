@@ -12,8 +12,8 @@ from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import closing
 from typing import Any, TypeVar
 
-from ..._journal.records import DOUBT
-from ..contract import MAX_OVERDUE, MAX_WAITERS, Addition, Dead, Pending, Room, Update
+from ..contract import MAX_OVERDUE, MAX_WAITERS, Addition, Pending, Room, Update
+from ..operating import CANCELLED, TAKEN
 from .file import File
 
 T = TypeVar("T")
@@ -78,15 +78,18 @@ class SqliteEvents:
                     continue
                 self.record(update.key, update.records)
                 self._set_waits(update)
-                alike["done", 0, 0, "", f"the run of {update.key}"] += update.takes
+                alike["done", 0, 0, "", TAKEN + update.key] += update.takes
             alike[update[1:6]].append(update.key)
-        for values, keys in alike.items():
+        for (state, failures, starts, error, handler), keys in alike.items():
+            # After a restart, the caller knows neither the last error nor the handler.
+            values = state, failures, starts, error or None
+            name = handler if handler or state == "done" else None
             for some in _slices(keys, 1):
                 self._db.execute(
-                    "UPDATE events SET state = ?, failures = ?, starts = ?, error = ?, "
-                    "handler = ?, changed = ? "
+                    "UPDATE events SET state = ?, failures = ?, starts = ?, "
+                    "error = coalesce(?, error), handler = coalesce(?, handler), changed = ? "
                     f"WHERE app = ? AND key IN ({_repeat('?', some)}) AND {_UNFINISHED}",
-                    (*values, now, self._app, *some),
+                    (*values, name, now, self._app, *some),
                 )
         return lost
 
@@ -181,6 +184,11 @@ class SqliteEvents:
         )
         return [key for (key,) in keys], math.inf if later is None else later
 
+    def cancelled(self) -> list[str]:
+        """The keys of those whose wait an operator has ended."""
+        query = "SELECT key FROM events WHERE app = ? AND state = 'dead' AND error = ?"
+        return [key for (key,) in self._rows(query, CANCELLED)]
+
     def count_waiting(self) -> int:
         self.may_have_waits = bool(self._rows("SELECT 1 FROM waits WHERE app = ? LIMIT 1"))
         return int(
@@ -198,34 +206,6 @@ class SqliteEvents:
     def _rows(self, query: str, *args: object) -> list[Any]:
         """For a statement whose first variable is the app."""
         return self._db.execute(query, (self._app, *args)).fetchall()
-
-    # For an operator, and so of any app
-
-    def dead(self) -> list[Dead]:
-        query = (
-            "SELECT app, key, type, payload, failures, error, changed "
-            "FROM payloads CROSS JOIN events USING (seq) WHERE state = 'dead' ORDER BY seq"
-        )
-        return [Dead(*row) for row in self._db.execute(query)]
-
-    def revive(self, event: Dead) -> None:
-        names = event.app, event.key
-        if self._settle(event, "pending"):
-            query = "DELETE FROM journal WHERE app = ? AND key = ? AND substr(name, 1, 1) = ?"
-            self._db.execute(query, (*names, DOUBT))
-            self.requeue(*names)
-
-    def purge(self, event: Dead) -> None:
-        self._settle(event, "done")
-
-    def _settle(self, event: Dead, state: str) -> bool:
-        return bool(
-            self._db.execute(
-                "UPDATE events SET state = ?, failures = 0, starts = 0, error = '', changed = ? "
-                "WHERE app = ? AND key = ? AND state = 'dead'",
-                (state, time.time(), event.app, event.key),
-            ).rowcount
-        )
 
 
 def next_seq(last: int) -> int:

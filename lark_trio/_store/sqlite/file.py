@@ -27,7 +27,7 @@ class File:
         self.name, self.app = name, app
         self.path = os.path.realpath(name)
         if os.path.isfile(self.path) and os.path.getsize(self.path):
-            if not _is_inbox(self.path):
+            if not is_inbox(self.path):
                 raise InboxError(
                     f"{name} is not a lark-trio inbox, and was left untouched: name another file"
                 )
@@ -112,7 +112,7 @@ class File:
 
 def holds(path: str, app: str) -> bool:
     """Whether there is an inbox at `path` that this app has used, in any format."""
-    if not os.path.isfile(path) or not _is_inbox(path := os.path.realpath(path)):
+    if not os.path.isfile(path) or not is_inbox(path := os.path.realpath(path)):
         return False
     if os.path.exists(locks.lock_path(path, app)):
         return True
@@ -127,7 +127,7 @@ def holds(path: str, app: str) -> bool:
         raise InboxError(f"cannot tell whether {path} is this app's inbox: {error}") from None
 
 
-def _is_inbox(path: str) -> bool:
+def is_inbox(path: str) -> bool:
     """An immutable connection takes no lock and writes nothing, whatever the file is."""
     with closing(sqlite3.connect(f"{Path(path).as_uri()}?immutable=1", uri=True)) as db:
         try:

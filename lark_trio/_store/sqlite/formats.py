@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Callable
 
 from ..._wire.timers import owned_name
+from ..operating import UNKNOWN
 
 
 def _give_timers_their_owners(db: sqlite3.Connection) -> None:
@@ -58,11 +59,13 @@ STEPS: tuple[tuple[str | Callable[[sqlite3.Connection], None], ...], ...] = (
         "ALTER TABLE events ADD handler TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE payloads ADD addresses TEXT NOT NULL DEFAULT ''",
         "UPDATE events SET came = changed, starts = max(starts - 1, 0)",
+        f"UPDATE events SET handler = '{UNKNOWN}' WHERE state = 'done'",
         "UPDATE events SET state = 'pending' WHERE state = 'revived'",
         "DROP INDEX events_by_state",
         "CREATE INDEX events_pending ON events (app) WHERE state = 'pending'",
         "CREATE INDEX events_waiting ON events (app) WHERE state = 'waiting'",
         "CREATE INDEX events_done ON events (app, changed) WHERE state = 'done'",
+        "CREATE INDEX events_dead ON events (app, changed) WHERE state = 'dead'",
         "CREATE TABLE roles (app TEXT, role TEXT, PRIMARY KEY (app, role)) WITHOUT ROWID",
         # A timer's event goes to whichever client handles it.
         "UPDATE events SET role = type WHERE state != 'done' AND type GLOB 'timer:*'",

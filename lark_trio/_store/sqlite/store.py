@@ -13,10 +13,12 @@ import trio
 
 from ..._base.errors import InboxError, StoreTrouble
 from ..._base.settings import Limits, Timing
-from ..contract import Commit, Committed, Dead, Profile
+from ..contract import Commit, Committed, Profile
 from ..location import WAYS_OUT
+from ..operating import Operations
 from .commits import Commits
 from .file import File
+from .operating import SqliteOperations
 from .space import RESERVE_FROM_EVENTS
 from .thread import Thread
 
@@ -75,14 +77,10 @@ class SqliteStore:
     def start_over(self) -> None:
         self._commits.cursor, self._commits.is_caught_up = 0, False
 
-    async def dead(self) -> list[Dead]:
-        return await self._run(self._commits.events.dead)
-
-    async def revive(self, event: Dead) -> None:
-        await self._run(functools.partial(self._write, self._commits.events.revive, event))
-
-    async def purge(self, event: Dead) -> None:
-        await self._run(functools.partial(self._write, self._commits.events.purge, event))
+    @asynccontextmanager
+    async def operated(self) -> AsyncIterator[Operations]:
+        async with self.opened(""):
+            yield SqliteOperations(self._commits.file, self._run)
 
     async def _run(self, fn: Callable[[], T]) -> T:
         try:
@@ -110,7 +108,3 @@ class SqliteStore:
             self._commits.file.close(has_served=roles.profile is not None)
         finally:
             roles.close()
-
-    def _write(self, fn: Callable[[Dead], None], event: Dead) -> None:
-        with self._commits.file.transaction(sync=True):
-            fn(event)

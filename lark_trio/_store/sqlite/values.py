@@ -6,7 +6,7 @@ import math
 
 from ..._base.errors import InboxError
 from ..._base.settings import Limits, Timing
-from ..._base.values import Append, Call, Change, Due, Last, Names, Read
+from ..._base.values import Append, Call, Change, Due, Last, Names, Read, Tally
 from ..contract import ITEM_OVERHEAD, SWEEP, capacity, state_full
 from ..rules import Kept, changed, size_of
 from .file import File
@@ -45,6 +45,8 @@ class SqliteValues:
                     "ORDER BY id DESC LIMIT ?",
                     *(name, now - self._log_age, limit),
                 )[::-1]
+            case Tally():
+                return self._tally()
         return [self._file.own_key()]
 
     def next_timer(self, after: float) -> float:
@@ -68,6 +70,19 @@ class SqliteValues:
         rows.close()
         if last:
             self._db.execute("DELETE FROM logs WHERE app = ? AND id <= ?", (self._app, last))
+
+    def _tally(self) -> list[bytes]:
+        def of(state: str, time: str, order: str) -> tuple[int, float]:
+            these = f"FROM events WHERE app = :app AND state = '{state}'"
+            query = f"SELECT count(*), (SELECT {time} {these} ORDER BY {order} LIMIT 1) {these}"
+            ((count, since),) = self._db.execute(query, {"app": self._app}).fetchall()
+            return count, since if count else math.inf
+
+        return Tally.answer(
+            of("pending", "came", "seq"),
+            of("waiting", "came", "seq"),
+            of("dead", "changed", "changed"),
+        )
 
     def _read(self, name: str, now: float) -> Kept | None:
         query = "SELECT value, expires, due FROM kept WHERE app = ? AND name = ?"

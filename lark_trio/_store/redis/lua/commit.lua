@@ -56,6 +56,9 @@ function ops.commit()
 
   local answer = {lost = {}, blocked = {}, passed = {}, added = {}, fetched = {}, cursors = {},
     pending = {}, more = true, overdue = {}, next_deadline = 'inf'}
+  for _, key in ipairs(call('SPOP', cancelled(me), request.max_overdue)) do
+    if not is_ours(load(key)) then table.insert(answer.lost, key) end  -- unless it is retried already
+  end
   apply(request.updates, false, answer)
   answer.answers = answer_calls()
   apply(request.ends, false, answer)

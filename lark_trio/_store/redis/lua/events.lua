@@ -1,7 +1,7 @@
 -- An event from its arrival to its end, and the dead list.
-local DEAD = prefix .. 'dead'
+local DEAD, WAITING = prefix .. 'dead', prefix .. 'waiting'
 local FIELDS = {'state', 'partition', 'seq', 'size', 'chat', 'holds', 'line', 'turn', 'type', 'user',
-  'came', 'moves_on', 'versions'}
+  'came', 'moves_on', 'versions', 'handler', 'error'}
 
 -- The second result says whether the server knows the key at all. A done event is no hash.
 local function load(key)
@@ -47,7 +47,14 @@ local function finish(e, handler, failures)
   leave_line(e)
   close_waits(e.key)
   call('UNLINK', journal(e.key))
-  remember(e.key, e.came, e.type, e.chat, e.user, handler, failures)
+  remember(e.key, e.came, e.type, e.chat, e.user, handler, failures, e.error)
+end
+
+local function bury(e)
+  leave_partition(e)
+  close_waits(e.key)
+  call('HDEL', event(e.key), 'partition')
+  call('ZADD', DEAD, request.now, e.key)
 end
 
 local function record(key, records)
@@ -102,6 +109,7 @@ local function update(key, state, failures, starts, reason, handler, line, asks,
   if e and e.state == 'dead' and state == 'dead' then return end  -- the first answer was lost
   if not is_ours(e) then return 'lost' end
 
+  if e.state == 'waiting' then call('ZREM', WAITING, key) end
   record(key, records)
   for _, wait in ipairs(waits) do
     close_wait(key, wait[1])
@@ -125,49 +133,16 @@ local function update(key, state, failures, starts, reason, handler, line, asks,
     join_line(e)
   end
   if state == 'dead' then
-    leave_partition(e)
-    close_waits(key)
-    call('HDEL', event(key), 'partition')
-    call('ZADD', DEAD, request.now, key)
+    bury(e)
   elseif state == 'waiting' then
     dequeue(e)
+    call('ZADD', WAITING, e.seq, key)
   else
     enqueue(e)
   end
   if asks == 'turn' then e.turn = take_turn(e) and me or 'waits' end
-  call('HSET', event(key), 'state', state, 'failures', failures, 'starts', starts, 'error', reason,
-    'handler', handler, 'line', line, 'turn', e.turn, 'changed', request.now)
+  call('HSET', event(key), 'state', state, 'failures', failures, 'starts', starts, 'line', line,
+    'error', reason ~= '' and reason or e.error, 'handler', handler ~= '' and handler or e.handler,
+    'turn', e.turn, 'changed', request.now)
   if asks == 'turn' and e.turn == 'waits' then return 'blocked' end
-end
-
-function ops.dead()
-  local found = {}
-  for i, key in ipairs(call('ZRANGE', DEAD, request.first, request.last)) do
-    local f = call('HMGET', event(key), 'type', 'payload', 'failures', 'error', 'changed')
-    found[i] = {key, f[1], blob(f[2]), f[3], f[4], f[5]}
-  end
-  return {dead = found}
-end
-
-function ops.revive()
-  local key, chat = request.key, request.chat
-  if call('ZREM', DEAD, key) == 1 then
-    for _, name in ipairs(call('HKEYS', journal(key))) do
-      if string.sub(name, 1, 1) == request.doubt then call('HDEL', journal(key), name) end
-    end
-    call('HDEL', event(key), 'versions', 'origin')
-    call('HSET', event(key), 'failures', 0, 'starts', 0, 'error', '')
-    local e = {key = key, chat = chat, line = request.line, size = call('HSTRLEN', event(key), 'payload')}
-    place(e, unclaimed(call('HGET', event(key), 'type'), chat))
-    ring(owners[e.partition])
-  end
-  return {}
-end
-
-function ops.purge()
-  if call('ZREM', DEAD, request.key) == 1 then
-    call('UNLINK', journal(request.key))
-    remember(request.key)
-  end
-  return {}
 end

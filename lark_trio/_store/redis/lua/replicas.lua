@@ -3,6 +3,7 @@ local REPLICAS, ROUNDS, PROFILES = prefix .. 'replicas', prefix .. 'rounds', pre
 local NOTE_LIFE, DISMISSAL_LIFE = 5000, 7 * 24 * 3600
 
 local function nudges(replica) return prefix .. 'nudges:' .. replica end
+local function cancelled(replica) return prefix .. 'cancelled:' .. replica end
 local function notes(replica) return prefix .. 'notes:' .. replica end
 local function bell(replica) return prefix .. 'bell:' .. replica end
 local function dismissal(replica) return prefix .. 'dismissed:' .. replica end
@@ -24,7 +25,7 @@ local function remove(replica)
   call('ZREM', REPLICAS, replica)
   call('HDEL', ROUNDS, replica)
   call('HDEL', PROFILES, replica)
-  call('UNLINK', nudges(replica), notes(replica), bell(replica))
+  call('UNLINK', nudges(replica), cancelled(replica), notes(replica), bell(replica))
 end
 
 -- Leases run by a clock that nearly stands still while nobody calls. So after an outage of the
