@@ -32,7 +32,7 @@ log = logging.getLogger("lark_trio.inbox")
 
 #: Acks have a deadline and handlers have none. So when this many events are acked within this
 #: time, which only a burst makes, handlers are held back for as long again.
-BURST, BURST_TIME = 50, 0.04
+BURST, BURST_TIME = 100, 0.1
 #: Lines that wait for another replica ask again this often.
 RECHECK = 5.0
 #: The most waiting events that one commit reads.
