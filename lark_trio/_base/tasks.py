@@ -12,6 +12,13 @@ if sys.version_info < (3, 11):
     from exceptiongroup import BaseExceptionGroup
 
 
+def pauses(first: float, longest: float) -> Iterator[float]:
+    """Each twice the last, up to `longest`, with no end."""
+    while True:
+        yield first
+        first = min(2 * first, longest)
+
+
 def leaves(error: BaseException) -> list[BaseException]:
     """The exceptions inside any nesting of groups."""
     if isinstance(error, BaseExceptionGroup):

@@ -285,7 +285,7 @@ class Supply:
         return job
 
     def _acknowledge(self, job: Job) -> None:
-        """All else is the same for every store. In memory, an ack is the last chance for a 500."""
+        """All else is the same for every store. If it is not durable, the ack awaits a run."""
         job.acks.note_stored()
         event = job.envelope
         if event.is_timer or (self._inbox.store.is_durable and not event.is_callback):

@@ -18,6 +18,7 @@ from ..._base.host import Host
 from ..._base.json import Object, as_text, dump
 from ..._base.settings import FEISHU, LARK, Settings
 from ..._base.status import Board, Changes
+from ..._base.tasks import pauses
 from ..._wire.endpoint import WRONG_DOMAIN, login_refusal
 from ..answers import verdict_of
 from ..codes import Verdict
@@ -171,14 +172,12 @@ class Login:
             with trio.move_on_after(CHECK_EVERY if self._settings.secret_provider else math.inf):
                 while board.credentials_error is None:
                     await anext(changes)
-            pause = FIRST_PAUSE
-            while True:
+            for pause in pauses(FIRST_PAUSE, LONGEST_PAUSE):
                 await trio.sleep(pause)
                 with suppress(LarkError):
                     await log_in()
                 if board.credentials_error is None:
                     break
-                pause = min(pause * 2, LONGEST_PAUSE)
 
     async def _asserted(self, path: str) -> tuple[str, str, dict[str, str], dict[str, str]]:
         """An assertion, and the URL, fields and headers of a request that carries it."""

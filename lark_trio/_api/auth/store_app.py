@@ -11,6 +11,7 @@ import trio
 
 from ..._base.errors import ApiError, ConfigError, LoginError, NetworkError, reworded
 from ..._base.settings import Settings
+from ..._base.tasks import pauses
 from ..._base.values import Values
 from ..._wire.tenancy import Ticket
 from .. import answers
@@ -142,12 +143,12 @@ class StoreApp:
 
     async def _ticket_after(self, old: Ticket | None) -> Ticket:
         """It may come to any replica, and a store has no way to wake us."""
-        timeout, pause = self._settings.timing.connect_timeout, FIRST_PAUSE
+        timeout = self._settings.timing.connect_timeout
         with trio.move_on_after(timeout):
-            while (ticket := await self._ticket()) is None or ticket == old:
+            for pause in pauses(FIRST_PAUSE, LONGEST_PAUSE):
+                if (ticket := await self._ticket()) is not None and ticket != old:
+                    return ticket
                 await trio.sleep(pause)
-                pause = min(pause * 2, LONGEST_PAUSE)
-            return ticket
         raise NetworkError(
             f"asked for an app_ticket, and none came in {timeout:g} s: the app's request URL must "
             "lead to this client as it serves, or to one with the same inbox"

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager, suppress
 import trio
 
 from ..._base.errors import InboxError
-from ..._base.tasks import open_nursery
+from ..._base.tasks import open_nursery, pauses
 from ..._base.values import Values
 
 FIRST_PAUSE = 0.02
@@ -35,10 +35,10 @@ async def lease(values: Values, name: str, ttl: float) -> AsyncIterator[None]:
 
     keeping = trio.CancelScope(shield=True)  # the block may have shielded work to finish
     try:
-        pause = FIRST_PAUSE
-        while not await values.swap(name, None, mine, ttl):  # a store has no way to wake us
+        for pause in pauses(FIRST_PAUSE, LONGEST_PAUSE):  # a store has no way to wake us
+            if await values.swap(name, None, mine, ttl):
+                break
             await trio.sleep(pause)
-            pause = min(pause * 2, LONGEST_PAUSE)
         async with open_nursery() as nursery:
             nursery.start_soon(keep)
             try:
