@@ -7,6 +7,7 @@ import os
 
 from .._base.version import __version__
 from .operating_arguments import add_inbox_arguments, add_run_arguments
+from .send_arguments import add_send_arguments
 
 WITHOUT_ENV_FILE = ("demo", "init")
 
@@ -62,6 +63,8 @@ def make_parser() -> argparse.ArgumentParser:
             const=os.getppid(),
             help=argparse.SUPPRESS,
         )
+
+    add_send_arguments(command("send", "send a message, to one recipient or to a list", "warning"))
 
     inbox = command("inbox", "look at, retry or purge dead events", "warning")
     add_inbox_arguments(inbox)
