@@ -1,7 +1,8 @@
 """Feishu and Lark bots on Trio."""
 
-from . import cards, filters
+from . import cards, filters, sync
 from ._api.attachments import Attachment, LoadedAttachment
+from ._api.broadcast import BroadcastResult
 from ._api.sending import SentMessage
 from ._api.streams.model_events import ModelError
 from ._api.streams.stream import Stream
@@ -40,6 +41,7 @@ from ._bot.throttling import throttle
 from ._bot.transcript import Turn
 from ._client.asgi import WebhookApp
 from ._client.client import Client
+from ._client.custom_bot import CustomBot
 from ._client.health import HealthApp
 from ._content.links import DocumentLink
 from ._content.media import Audio, Video
@@ -52,6 +54,7 @@ __all__ = [
     "Attachment",
     "Audio",
     "AuthorizationError",
+    "BroadcastResult",
     "CallNext",
     "CardAction",
     "ChatInfo",
@@ -60,6 +63,7 @@ __all__ = [
     "ConfigError",
     "Content",
     "Conversation",
+    "CustomBot",
     "DoNotRetry",
     "DocumentLink",
     "Event",
@@ -100,5 +104,6 @@ __all__ = [
     "__version__",
     "cards",
     "filters",
+    "sync",
     "throttle",
 ]

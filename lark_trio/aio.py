@@ -5,14 +5,18 @@ from __future__ import annotations
 import asyncio
 import logging
 import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from types import TracebackType
 
-from ._bridge.host import AsyncioHost
+from ._base.host import Host
+from ._bridge.host import AsyncioHost, serving_host
 from ._bridge.waiting import outlast
 from ._client.background import Background
 from ._client.client import BaseClient
+from ._client.custom_bot import BaseCustomBot
 
-__all__ = ["Client"]
+__all__ = ["Client", "CustomBot"]
 
 log = logging.getLogger("lark_trio")
 
@@ -37,8 +41,22 @@ class Client(BaseClient):
 
         A later fatal error cancels the block and is raised from it, as in a task group.
         """
+        return await self._enter(wait=True)
+
+    @asynccontextmanager
+    async def running(self, *, wait: bool = True) -> AsyncIterator[Client]:
+        """Like ``async with client``.
+
+        :param wait: False enters the block at once, and not when it is connected or stands by.
+        """
+        self._parts.settings.require_credentials()
+        async with AsyncExitStack() as stack:
+            yield stack.push_async_exit(await self._enter(wait))
+
+    async def _enter(self, wait: bool) -> Client:
         background = Background(self._parts, self._lifespans())
-        await background.started()
+        if wait:
+            await background.started()
         self._task = background.task
         self._body, self._body_cancelled = asyncio.current_task(), False
         self._task.add_done_callback(self._interrupt_body)
@@ -66,3 +84,12 @@ class Client(BaseClient):
         if self._body is not None and not task.cancelled() and (error := task.exception()):
             log.error("%s has stopped: %s", self.app_id, error)
             self._body_cancelled = self._body.cancel()
+
+
+class CustomBot(BaseCustomBot):
+    """`lark_trio.CustomBot` with an asyncio face."""
+
+    _host_class = AsyncioHost
+
+    def _host(self) -> Host:
+        return serving_host.get(self._own_host)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeVar
 
@@ -12,9 +12,12 @@ from .._base.json import Object, as_text, dump
 from .._content.media import Video
 from .._content.writing import Content
 from .._journal.effects import Here, digest, here
-from . import files, forms, messages, oapi, requests, sending, uploads
+from . import files, forms, messages, oapi, requests, sending, uploads, upserting
+from .broadcast import Broadcast, BroadcastResult
 from .downloads import Transfer, streamed
+from .everyday import EverydayCalls
 from .forms import Upload
+from .marking import Person
 from .messages import MESSAGE
 from .pages import Pages, Query
 from .paths import fill, with_query
@@ -29,7 +32,7 @@ _NO_SUCH_REACTION = (231010, 231011)
 Self = TypeVar("Self", bound="BaseApi")
 
 
-class BaseApi:
+class BaseApi(EverydayCalls):
     """The calls that take and give plain data. `lark_trio.Api` adds those that give a `Message`."""
 
     def __init__(self, transport: Transport) -> None:
@@ -154,6 +157,32 @@ class BaseApi:
         """Reply to a message, in its topic with `in_thread`. `key` is as for `send`."""
         destination = messages.to_message(message_id, in_thread)
         return await sending.post(self._transport, destination, content, key)
+
+    async def upsert(
+        self, to: str, content: Content, *, key: str, id_type: str | None = None
+    ) -> SentMessage:
+        """Keep one card for each `to` and `key`: send it the first time, and edit it from then on.
+
+        The inbox remembers it, across restarts and replicas. One that was recalled, or is too old
+        to edit, is sent anew. Text will do too, but the platform allows that only 20 edits.
+        """
+        destination = messages.to_receiver(to, id_type)
+        return await upserting.upsert(self._transport, destination, content, key)
+
+    def broadcast(
+        self,
+        recipients: Iterable[str | Person],
+        content: Content,
+        *,
+        key: str,
+        id_type: str | None = None,
+    ) -> AsyncIterator[BroadcastResult]:
+        """Send to each recipient, 900 a minute, as the results are taken. Other sends go ahead.
+
+        For a week the inbox remembers who has had this `key` and content, so a repeat sends only
+        to the rest. It raises when the trouble is not one recipient's, as in an outage.
+        """
+        return Broadcast(self._transport, recipients, content, key, id_type)
 
     def stream(
         self,

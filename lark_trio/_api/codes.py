@@ -58,7 +58,10 @@ _TABLE = (
         "1254290 1310217 1470450 2221163 2223108 99991400",
     ),
     _Row(Verdict.OWN_LIMIT, "11233 230020 230047 1470451"),
-    _Row(Verdict.BUSY, "600 60014 90228 90242 96002 96201 232096 234019 1061045 1064230 1254291"),
+    _Row(
+        Verdict.BUSY,
+        "600 60014 90228 90242 96002 96201 232068 232096 234019 1061045 1064230 1254291",
+    ),
     _Row(
         Verdict.PASSING,
         "1500 1503 1551 1557 1642 1663 1665 1668 2200 4006 5000 10101 10105 10500 18121 20050 "
@@ -193,6 +196,36 @@ _TABLE = (
         Verdict.FINAL,
         "300030 300040",
         "a click's card can be updated twice within 30 minutes, so use api.edit",
+    ),
+    _Row(
+        Verdict.FINAL,
+        "19021",
+        "give the secret from the bot's security settings, and check this machine's clock",
+    ),
+    _Row(Verdict.FINAL, "19022", "add this machine's address to the bot's IP allow list"),
+    _Row(
+        Verdict.FINAL,
+        "19024",
+        "each message must hold a keyword from the bot's security settings, and so must each part "
+        "of a long one",
+    ),
+    _Row(Verdict.FINAL, "230012", "a bot can buzz only its own messages"),
+    _Row(Verdict.FINAL, "230023", "the user has 200 unread buzzes, and must read some first"),
+    _Row(Verdict.FINAL, "230024", "the tenant's buzzes are used up, so ask its administrator"),
+    _Row(
+        Verdict.FINAL,
+        "230046 230052 232017",
+        "the group may allow that only to its administrators, so make the bot one",
+    ),
+    _Row(Verdict.FINAL, "232013 232044", "the group is full"),
+    _Row(
+        Verdict.FINAL,
+        "232022 232024 232027 232030 232043",
+        "check the users' ids, and that they are in the app's availability range",
+    ),
+    _Row(
+        Verdict.FINAL,
+        "230045 230061-230066 230070 230098 232020 232021 232023 232028 232032 232042 232090",
     ),
     _Row(Verdict.FINAL, "91403 1069303", "give the app access to the document"),
     _Row(

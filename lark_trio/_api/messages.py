@@ -15,6 +15,7 @@ from .._base.errors import ApiError
 from .._base.json import Object
 from .._content.media import Video
 from .._content.writing import Content, Image, Part, render
+from .._wire.custom_bot import PATH as HOOK_PATH
 from . import files
 from .pacing import Line
 from .paths import fill, with_query
@@ -22,10 +23,10 @@ from .transport import Transport
 
 MESSAGE = "/im/v1/messages/{message_id}"
 #: The message was recalled or deleted.
-_GONE = (230011, 230110, 231003)
+GONE = (230011, 230110, 231003)
 #: It takes no reply: it or its topic is gone, the bot cannot see it, its type allows none, or it
 #: is about to delete itself.
-_NO_REPLY = (*_GONE, 230019, 230050, 230054, 230111)
+_NO_REPLY = (*GONE, 230019, 230050, 230054, 230111)
 #: It takes a reply, but not in a topic.
 _NO_TOPIC = (230071, 230072)
 _ID_TYPES = {"oc_": "chat_id", "ou_": "open_id", "on_": "union_id"}
@@ -41,6 +42,8 @@ class Destination:
     otherwise: Destination | None = None
     #: The one that a card which goes there belongs to, if that is known.
     conversation: str = ""
+    #: Of a chat or a user: the kind of its id.
+    id_type: str = ""
 
     @property
     def name(self) -> str:
@@ -55,6 +58,8 @@ class Draft(NamedTuple):
 
 
 def to_receiver(to: str, id_type: str | None) -> Destination:
+    if HOOK_PATH in to:  # which is a secret, so the error below must not show it
+        raise ValueError("this is a custom bot's URL: send to it with CustomBot(url).send(...)")
     id_type = id_type or _ID_TYPES.get(to[:3]) or ("email" if "@" in to else None)
     if not to or id_type is None:
         raise ValueError(
@@ -64,7 +69,7 @@ def to_receiver(to: str, id_type: str | None) -> Destination:
     if id_type not in (known := (*_ID_TYPES.values(), "user_id", "email")):
         raise ValueError(f"id_type must be one of {', '.join(known)}, not {id_type!r}")
     path = with_query("/im/v1/messages", {"receive_id_type": id_type})
-    return Destination(path, {"receive_id": to}, to)
+    return Destination(path, {"receive_id": to}, to, id_type=id_type)
 
 
 def to_message(message_id: str, in_thread: bool, chat_id: str = "") -> Destination:
@@ -121,9 +126,15 @@ async def deliver(
         if not isinstance(part, Part):
             part, _ = await files.as_part(transport, part)
         digest = hashlib.sha256(f"{seed}\0{destination.line}\0{index}\0".encode() + identity)
-        body = {"msg_type": part.kind, "content": part.content, "uuid": digest.hexdigest()[:40]}
-        sent.append(await _deliver(transport, destination, body))
+        sent.append(await deliver_part(transport, destination, part, digest.hexdigest()[:40]))
     return sent
+
+
+async def deliver_part(
+    transport: Transport, destination: Destination, part: Part, uuid: str
+) -> Object:
+    body = {"msg_type": part.kind, "content": part.content, "uuid": uuid}
+    return await _deliver(transport, destination, body)
 
 
 async def _deliver(transport: Transport, destination: Destination, body: Object) -> Object:
@@ -177,5 +188,5 @@ async def discard(transport: Transport, message_id: str) -> None:
     try:
         await transport.call("DELETE", fill(MESSAGE, {"message_id": message_id}), safe=True)
     except ApiError as error:
-        if error.code not in _GONE:
+        if error.code not in GONE:
             raise

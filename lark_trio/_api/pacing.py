@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import trio
 
+from .._base.clock import Clock
 from .._base.errors import ApiError
 
 #: The seconds between requests to an endpoint that has been limited.
@@ -14,6 +17,8 @@ HALF_LIFE = 120.0
 #: A gate that nobody has had to wait at for this long is taken away.
 CALM = 10.0
 MAX_GATES = 256
+#: Sends a second in bulk. The platform allows 1,000 a minute, so this leaves others 85 at once.
+BULK_RATE = 15
 
 
 class Turns:
@@ -75,6 +80,10 @@ class Gate:
         return trio.current_time() < self._opens
 
     @property
+    def is_busy(self) -> bool:
+        return self.is_shut or self._queue.locked()
+
+    @property
     def is_needless(self) -> bool:
         return not self._queue.locked() and trio.current_time() > self._busy + CALM
 
@@ -111,3 +120,30 @@ class Gates:
         gate.shut(refusal, seconds, stated_gap)
         if len(self._gates) > MAX_GATES:
             del self._gates[next(iter(self._gates))]
+
+
+class BulkPace:
+    """Sends to many keep under the platform's limit, and any other send takes one's place.
+
+    It goes by the time of day, as it outlives a Trio run.
+    """
+
+    def __init__(self) -> None:
+        self._clock = Clock()
+        self._next = 0.0
+
+    def count(self, sends: int) -> None:
+        """A second that went unused is made up for. The limit itself forgets after a minute."""
+        now = self._clock.now()
+        self._next = min(max(self._next, now - 1) + sends / BULK_RATE, now + 60)
+
+    async def wait(self, sends: int, gate: Callable[[], Gate | None]) -> None:
+        """Nor does it join the queue at the endpoint's gate, where others would be behind it."""
+        while True:
+            self.count(0)
+            if (early := self._next - self._clock.now()) > 0:
+                await trio.sleep(max(early, 0.001))
+            elif (found := gate()) is not None and found.is_busy:
+                await trio.sleep(1 / BULK_RATE)
+            else:
+                return self.count(sends)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .._base.errors import ApiError, LarkError
+from .._base.errors import ApiError, LarkError, NetworkError
 from .._net.http import NotSent
 from . import answers
 from .codes import Verdict
@@ -67,6 +67,10 @@ def fault_of(error: LarkError) -> Fault:
     if verdict is Verdict.BUSY and error.status < 500:
         return Fault.BUSY
     return Fault.UNCERTAIN if answers.may_pass(error) else Fault.REFUSED
+
+
+def is_uncertain(error: Exception) -> bool:
+    return isinstance(error, ApiError | NetworkError) and fault_of(error) is Fault.UNCERTAIN
 
 
 class Retries:

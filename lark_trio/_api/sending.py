@@ -10,17 +10,26 @@ from .._content.excerpt import first_words
 from .._content.writing import Content
 from .._journal.effects import Here, digest, here
 from .._journal.replay import Said
-from . import card_notes, messages
-from .messages import Destination
+from . import card_notes, marking, messages
+from .marking import Users
+from .messages import MESSAGE, Destination
+from .paths import fill, with_query
 from .streams.stream import open_pumps
 from .transport import Transport
+
+
+def check_key(key: str | None, is_required: bool = False) -> None:
+    if is_required and not isinstance(key, str):
+        raise TypeError(f"key is a str, such as an incident's id, not {type(key).__name__}")
+    if key == "":
+        fix = "give an id" if is_required else "give an id, or leave it out"
+        raise ValueError(f"key is empty, so it cannot tell a repeat: {fix}")
 
 
 async def post(
     transport: Transport, destination: Destination, content: Content, key: str | None = None
 ) -> SentMessage:
-    if key == "":
-        raise ValueError("key is empty, so it cannot tell a repeat: give an id, or leave it out")
+    check_key(key)
     at = here()
     said = await transport.run(say, at, transport, destination, content, key)
     at.note_said(said)
@@ -48,6 +57,29 @@ async def say(
                 at.replay.owner.save_later()
     chat_id, *ids = effect.json()
     return Said(identity, first_words(content), chat_id, tuple(ids), isinstance(content, dict))
+
+
+async def forward(
+    transport: Transport, message_id: str, to: Destination, key: str | None
+) -> SentMessage:
+    check_key(key)
+    path = fill(f"{MESSAGE}/forward", {"message_id": message_id})
+    identity = digest(transport.speaker, message_id, to.name, key or "")
+
+    async def once(at: Here) -> list[str]:
+        async with transport.chat_lock(to.line):
+            with at.effect(f"forward {identity}") as effect:
+                if effect.found is None:
+                    uuid = identity if key else effect.seed
+                    target = with_query(path, {"receive_id_type": to.id_type, "uuid": uuid})
+                    sent = await transport.call("POST", target, to.fields, safe=True)
+                    effect.subject = as_text(sent.get("message_id"))
+                    effect.record(dump([as_text(sent.get("chat_id")), effect.subject]).encode())
+                    at.replay.owner.save()
+        return list(effect.json())
+
+    chat_id, new_id = await transport.run(once, here())
+    return SentMessage(new_id, chat_id, (new_id,), transport)
 
 
 async def edit(transport: Transport, message_id: str, content: Content) -> None:
@@ -110,6 +142,23 @@ class SentMessage:
         """Take back all of its `parts`."""
         await self._discard_later_parts()
         await recall(self._transport, self.message_id)
+
+    async def pin(self) -> None:
+        """Pin it in its chat: of several `parts`, the first."""
+        await marking.pin(self._transport, self.message_id)
+
+    async def buzz(self, users: Users, *, idempotent: bool = False) -> None:
+        """Make it urgent for these members of its chat. See `Api.buzz`."""
+        await marking.buzz(self._transport, self.message_id, users, idempotent)
+
+    async def forward(
+        self, to: str, *, id_type: str | None = None, key: str | None = None
+    ) -> SentMessage:
+        """Forward all of its `parts`, and return the copy. The arguments are as for `Api.send`."""
+        destination = messages.to_receiver(to, id_type)
+        copies = [await forward(self._transport, part, destination, key) for part in self.parts]
+        ids = tuple(copy.message_id for copy in copies)
+        return SentMessage(ids[0], copies[0].chat_id, ids, self._transport)
 
     async def _discard_later_parts(self) -> None:
         for part in self.parts[1:]:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import trio
 
 from .._base.errors import LarkError
+from .._base.host import Host
 from .._base.settings import Settings
 from .._net.dial import Dialer
 from .._net.http import Http
 from .pacing import Gates, Line, Turns
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -48,3 +53,55 @@ class Session:
             except LarkError as error:
                 shared.error = error
                 raise
+
+
+class Sessions:
+    """One for each Trio run in which calls are being made. It ends with the last of them."""
+
+    def __init__(self, settings: Callable[[], Settings]) -> None:
+        self._settings = settings
+        self._open: dict[trio.lowlevel.TrioToken, Session] = {}
+
+    @property
+    def current(self) -> Session:
+        return self._open[trio.lowlevel.current_trio_token()]
+
+    async def acquire(self) -> None:
+        run = trio.lowlevel.current_trio_token()
+        if run not in self._open:
+            self._open[run] = Session(self._settings())
+        self._open[run].users += 1
+
+    async def release(self) -> None:
+        session = self.current
+        session.users -= 1
+        if not session.users:
+            del self._open[trio.lowlevel.current_trio_token()]
+            await session.http.aclose()
+
+    async def run(self, host: Host, fn: Callable[..., Awaitable[T]], *args: object) -> T:
+        async def in_session() -> T:
+            await self.acquire()
+            try:
+                return await fn(*args)
+            finally:
+                await self.release()
+
+        return await host.engine(in_session)
+
+    @asynccontextmanager
+    async def held(self, host: Host) -> AsyncIterator[None]:
+        async with host.held():
+            acquired = False
+
+            async def acquire() -> None:
+                nonlocal acquired
+                await self.acquire()
+                acquired = True  # even if the caller was cancelled meanwhile
+
+            try:
+                await host.engine(acquire)
+                yield
+            finally:
+                if acquired:
+                    await host.engine(self.release)

@@ -6,8 +6,9 @@ import copy
 import functools
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 import trio
 
@@ -29,9 +30,9 @@ from .auth.tenants import Identity, Tenants
 from .auth.tokens import Credential, Expiring, Fixed
 from .call import Call
 from .endpoints import Endpoint, endpoint_of
-from .pacing import Line
+from .pacing import BulkPace, Line
 from .retries import Retries
-from .session import Session
+from .session import Session, Sessions
 
 log = logging.getLogger("lark_trio.api")
 
@@ -41,6 +42,7 @@ T = TypeVar("T")
 LOGIN_WAIT = 2.0
 
 _LOGIN = Endpoint("login", "login")
+_SEND = "POST", "/im/v1/messages"
 
 
 def _name(method: str, path: str) -> str:
@@ -48,7 +50,7 @@ def _name(method: str, path: str) -> str:
 
 
 class Transport:
-    """Calls are made between `acquire` and `release`, which share connections among them.
+    """Calls are made inside `run`, `held` or `open`, and share connections meanwhile.
 
     A call carries the client's own token. `acting_as` and `in_tenant` give views that carry
     another, and that share the connections, limits and counters.
@@ -59,6 +61,9 @@ class Transport:
     _user: Credential | None = None
     #: Stands for `_user` in a cache, which must not keep a token or an event alive.
     _user_mark: object = None
+    _is_bulk = False
+    #: Of a view `for_bulk`, which keeps it in `_paces`.
+    _pace: BulkPace
 
     def __init__(
         self, settings: Settings, host: Host, counters: ApiCounters, values: Values, board: Board
@@ -67,7 +72,8 @@ class Transport:
         self._board = board
         self.host = host
         self._counters = counters
-        self._sessions: dict[trio.lowlevel.TrioToken, Session] = {}
+        self._sessions = Sessions(lambda: self.settings)
+        self._paces = WeakValueDictionary[str, BulkPace]()
         #: The client's own transport. A view goes through it for all that `redirect` replaces.
         self._root = self
         self.redirect(settings)
@@ -97,6 +103,18 @@ class Transport:
         view = copy.copy(self)
         view.host = Host()
         return view
+
+    def for_bulk(self) -> Transport:
+        """A view whose calls are in the background, and whose sends wait for `bulk_turn`."""
+        view = copy.copy(self)
+        view._is_bulk = True
+        view._pace = self._paces.setdefault(self._endpoint(*_SEND).key, BulkPace())
+        return view
+
+    async def bulk_turn(self, sends: int) -> None:
+        """Of a view `for_bulk`: wait until so many sends would hold up nobody else's."""
+        key = self._endpoint(*_SEND).key
+        await self._pace.wait(sends, lambda: self.session.gates.get(key))
 
     def in_tenant(self, key: str) -> Transport:
         """A view that acts as a store app's bot in one tenant, or for an empty key in none."""
@@ -152,55 +170,20 @@ class Transport:
 
     @property
     def session(self) -> Session:
-        return self._sessions[trio.lowlevel.current_trio_token()]
-
-    async def acquire(self) -> None:
-        run = trio.lowlevel.current_trio_token()
-        if run not in self._sessions:
-            self._sessions[run] = Session(self.settings)
-        self._sessions[run].users += 1
-
-    async def release(self) -> None:
-        session = self.session
-        session.users -= 1
-        if not session.users:
-            del self._sessions[trio.lowlevel.current_trio_token()]
-            await session.http.aclose()
+        return self._sessions.current
 
     async def run(self, fn: Callable[..., Awaitable[T]], *args: object) -> T:
         """From user code: run Trio code that makes calls."""
+        return await self._sessions.run(self.host, fn, *args)
 
-        async def in_session() -> T:
-            await self.acquire()
-            try:
-                return await fn(*args)
-            finally:
-                await self.release()
-
-        return await self.host.engine(in_session)
-
-    @asynccontextmanager
-    async def held(self) -> AsyncIterator[None]:
+    def held(self) -> AbstractAsyncContextManager[None]:
         """From user code: the calls inside the block share their connections."""
-        async with self.host.held():
-            acquired = False
-
-            async def acquire() -> None:
-                nonlocal acquired
-                await self.acquire()
-                acquired = True  # even if the caller was cancelled meanwhile
-
-            try:
-                await self.host.engine(acquire)
-                yield
-            finally:
-                if acquired:
-                    await self.host.engine(self.release)
+        return self._sessions.held(self.host)
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
-        """`acquire` and `release` for a whole serve, which owns the tasks that log in."""
-        await self.acquire()
+        """A session for a whole serve, which owns the tasks that log in."""
+        await self._sessions.acquire()
         session = self.session
         try:
             async with open_nursery() as nursery:
@@ -213,7 +196,7 @@ class Transport:
                     session.nursery = None
                 nursery.cancel_scope.cancel()
         finally:
-            await self.release()
+            await self._sessions.release()
 
     def chat_lock(self, chat: str) -> Line:
         """Sends to one chat take turns, so that a rate limit does not reorder them."""
@@ -262,16 +245,18 @@ class Transport:
         guard: Guard = nullcontext,
     ) -> Object:
         """Like `send`, but it returns the whole answer, with whatever stands beside ``data``."""
-        session = self.session
+        session, endpoint = self.session, self._endpoint(method, path)
+        if not self._is_bulk and (pace := self._paces.get(endpoint.key)):
+            pace.count(1)
         return await Call(
             session,
             _name(method, path),
-            self._endpoint(method, path),
+            endpoint,
             lambda own: self._request(method, self._url(path), own | headers, body),
             Retries(safe),
             self._credential,
             turns=session.turns,
-            background=background,
+            background=background or self._is_bulk,
             guard=guard,
         ).run(self._counters)
 

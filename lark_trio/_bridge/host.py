@@ -6,6 +6,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from .._base.host import Host, P
@@ -15,6 +16,9 @@ from .thread import TrioThread
 from .waiting import outlast, resolver
 
 T = TypeVar("T")
+
+#: In a handler: its client's. The run's journal can be used only on that host's thread.
+serving_host = ContextVar[Host]("lark_trio host")
 
 
 class AsyncioHost(Host):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 
-from .._bridge.host import AsyncioHost
+from .._bridge.host import AsyncioHost, serving_host
 from .._bridge.waiting import outlast, resolver
 from .parts import Parts
 from .serving import Lifespan
@@ -21,6 +21,7 @@ class Background:
         serving = parts.begin(lifespans, link)
 
         async def serve() -> None:
+            serving_host.set(host)
             async with host.held(home=True):
                 await host.engine(serving.serve, resolver(self._connected))
 

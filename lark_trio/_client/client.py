@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import ssl
 from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from .._base.host import Host
 from .._base.settings import AssertionProvider, Limits, SecretProvider, Settings, Timing
 from .._base.stats import Stats
 from .._base.status import Changes, State, Status, wait_for
+from .._base.tasks import open_nursery
 from .._bot.events.conversation import Conversation, by_key
 from .._bot.routing.handlers import Handlers
 from .._bot.routing.router import Registry
@@ -145,6 +147,17 @@ class BaseClient(Registry, HasParts):
         """
         return await self._scheduler.schedule(name, data, after, at, key)
 
+    async def enqueue(self, name: str, data: Any = None, *, key: str | int | None = None) -> str:
+        """Store a job for the handler of ``on_timer(name)``, and return its key once it is safe.
+
+        Jobs start in the order in which they were stored. The client need not be serving.
+
+        :param data: JSON, for the job to carry.
+        :param key: It is dropped if a job with this name and key is pending, or has ended within
+            `Timing.dedupe_window`.
+        """
+        return await self._scheduler.enqueue(name, data, key)
+
     async def unschedule(self, name: str, *, key: str | int) -> bool:
         """Cancel a timer. False if there is none, or it has fallen due and become an event."""
         return await self._scheduler.unschedule(name, key)
@@ -211,3 +224,28 @@ class Client(BaseClient):
         finally:
             self._parts.end()
         report()
+
+    @asynccontextmanager
+    async def running(self, *, wait: bool = True) -> AsyncIterator[Client]:
+        """Serve in the background of the block, and stop gracefully after it.
+
+        A fatal error cancels the block and is raised from it.
+
+        :param wait: False enters the block at once, and not when it is connected or stands by.
+        """
+        self._parts.settings.require_credentials()
+        started, serving = trio.Event(), self._parts.begin(self._lifespans())
+
+        async def serve() -> None:
+            await serving.serve(started.set)
+            started.set()
+
+        try:
+            async with open_nursery() as nursery:
+                nursery.start_soon(serve)
+                if wait:
+                    await started.wait()
+                yield self
+                serving.stop()
+        finally:
+            self._parts.end()

@@ -18,7 +18,9 @@ from .._wire.endpoint import DISCOVERY_PATH
 from ._cardkit import CardKit
 from ._comments import Comments
 from ._console import Console
+from ._custom_bots import HOOK_PATH, CustomBots
 from ._directory import Directory
+from ._everyday import Everyday
 from ._gateway import Gateway
 from ._history import History
 from ._logins import Bearer, Logins
@@ -69,6 +71,8 @@ class Service:
         cardkit = CardKit(state.world, rates)
         im = Messaging(state, rates, cardkit)
         directory, history, comments = Directory(state), History(state), Comments(state)
+        self.everyday = everyday = Everyday(state, directory)
+        self.custom_bots = CustomBots(rates)
         routes: dict[str, Callable[[Call], Any]] = {
             "GET /bot/v3/info": self._bot,
             "GET /application/v6/scopes": console.scopes,
@@ -76,6 +80,14 @@ class Service:
             "GET /application/v6/applications/*/app_versions/*": console.version,
             "GET /authen/v1/user_info": self._user_info,
             "GET /contact/v3/users/*": directory.user,
+            "POST /contact/v3/users/batch_get_id": directory.find,
+            "POST /im/v1/chats": everyday.create_chat,
+            "GET /im/v1/chats": directory.chats,
+            "POST /im/v1/chats/*/members": everyday.add_members,
+            "POST /im/v1/pins": everyday.pin,
+            "PATCH /im/v1/messages/*/urgent_app": everyday.buzz,
+            "POST /im/v1/messages/*/forward": im.forward,
+            "POST /ephemeral/v1/send": everyday.whisper,
             "GET /im/v1/chats/*": directory.chat,
             "GET /im/v1/chats/*/members": history.members,
             "POST /im/v1/messages": im.send,
@@ -124,6 +136,8 @@ class Service:
 
     async def _route(self, request: Request) -> Reply:
         path = request.path.removesuffix("/")
+        if request.method == "POST" and path.startswith(HOOK_PATH):
+            return self.custom_bots.post(path.removeprefix(HOOK_PATH), request.body)
         if own := self.own_routes.find(request.method, path):
             is_login = path.startswith("/open-apis/auth/") or path in _TOKEN_PATHS
             bearer = Bearer("", "") if is_login else self.logins.authenticate(request)
@@ -175,7 +189,8 @@ class Service:
         """A token reaches its own tenant's chats and messages. A user's only reads."""
         require(not call.user or call.request.method == "GET", 99991668, _BOTS_ONLY)
         to, within = call.body.get("receive_id"), call.request.query.get("container_id")
-        for id in (*call.ids, as_text(to), as_text(within)):
+        named = (as_text(call.body.get(field)) for field in ("chat_id", "message_id"))
+        for id in (*call.ids, as_text(to), as_text(within), *named):
             posted = self._state.messages.get(id)
             room = posted.chat if posted else self._state.rooms.get(id)
             require(not room or room.tenant == call.tenant, 10034, "the chat is another tenant's")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import trio
@@ -11,6 +14,7 @@ from .._base.settings import MIB
 from .._net.server import Reply
 from ._card_rules import check_card, check_post
 from ._cardkit import CardKit
+from ._directory import owner_of
 from ._files import file_reply, parse_form, span
 from ._history import describe, find
 from ._rooms import BOT_OPEN_ID, Posted, Room, State
@@ -74,16 +78,18 @@ class Messaging:
         self._uuids: dict[tuple[str, str, str], tuple[float, Posted]] = {}
 
     def send(self, call: Call) -> Object:
-        id_type, to = (
-            call.request.query.get("receive_id_type"),
-            as_text(call.body.get("receive_id")),
-        )
-        require(id_type in _ID_TYPES, 230001, "receive_id_type is missing or unknown")
-        state = self._state
-        room = state.rooms.get(to) if id_type == "chat_id" else state.open_direct(to, call.tenant)
-        if room is None:
-            raise Refusal(230002 if id_type == "chat_id" else 230034, "no such chat or user")
-        return self._post(call, room, None)
+        return self._post(call, self._receiver(call), None)
+
+    def forward(self, call: Call) -> Object:
+        original, room = self._find(call), self._receiver(call)
+        require(original.kind not in ("audio", "system"), 230061, "this type cannot be forwarded")
+
+        def post() -> Posted:
+            posted = room.post(original.kind, copy.deepcopy(original.content), BOT_OPEN_ID)
+            posted.files, posted.holds = original.files, original.holds
+            return posted
+
+        return self._once(call, call.request.query.get("uuid", ""), room, post)
 
     def reply(self, call: Call) -> Object:
         parent = self._find(call)
@@ -195,13 +201,36 @@ class Messaging:
         require(upload.kind == kind, 230055, f"this upload's type is for a {upload.kind} message")
         return {as_text(key): (upload.name, upload.data)}
 
+    def _receiver(self, call: Call) -> Room:
+        id_type, state = call.request.query.get("receive_id_type"), self._state
+        require(id_type in _ID_TYPES, 230001, "receive_id_type is missing or unknown")
+        to = as_text(call.body.get("receive_id"))
+        to = owner_of(to, state) if id_type == "email" else to
+        room = state.rooms.get(to) if id_type == "chat_id" else state.open_direct(to, call.tenant)
+        if room is None:
+            raise Refusal(230002 if id_type == "chat_id" else 230034, "no such chat or user")
+        return room
+
     def _post(self, call: Call, room: Room, parent: Posted | None) -> Object:
-        (kind, content), uuid = self._content(call), as_text(call.body.get("uuid"))
+        in_thread = bool(call.body.get("reply_in_thread"))
+        post = functools.partial(self._add, room, *self._content(call), parent, in_thread)
+        return self._once(call, as_text(call.body.get("uuid")), room, post)
+
+    def _once(self, call: Call, uuid: str, room: Room, post: Callable[[], Posted]) -> Object:
         require(len(uuid) <= 50, 230001, "uuid is over 50 characters")
         earlier = self._uuids.get((call.app_id, call.tenant, uuid))
         if earlier and trio.current_time() - earlier[0] < 3600:
             return describe(earlier[1])
         require(not self._rates.wait(room.id, 5, 1), 230020, "5 messages a second in one chat")
+        posted = post()
+        posted.app_id = call.app_id
+        if uuid:
+            keep(self._uuids, (call.app_id, call.tenant, uuid), (trio.current_time(), posted))
+        return describe(posted)
+
+    def _add(
+        self, room: Room, kind: str, content: Object, parent: Posted | None, in_thread: bool
+    ) -> Posted:
         files = {}
         if kind == "interactive" and content.get("type") == "card":
             content = self._cardkit.take_for_sending(as_object(content.get("data")).get("card_id"))
@@ -212,9 +241,7 @@ class Messaging:
             if kind == "media" and content.get("image_key"):
                 files |= self._uploaded(content["image_key"], "image")
         posted = room.post(kind, content, BOT_OPEN_ID)
-        posted.files, posted.app_id = files, call.app_id
+        posted.files = files
         if parent is not None:
-            posted.attach(parent, in_thread=bool(call.body.get("reply_in_thread")))
-        if uuid:
-            keep(self._uuids, (call.app_id, call.tenant, uuid), (trio.current_time(), posted))
-        return describe(posted)
+            posted.attach(parent, in_thread=in_thread)
+        return posted

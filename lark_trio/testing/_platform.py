@@ -31,6 +31,7 @@ from ._documents import Documents
 from ._failures import Alarm
 from ._foreign import make_known, payload_in
 from ._gateway import Delivery, Gateway, Link, refusal_headers
+from ._group_controls import GroupControls
 from ._http import Fault, Service
 from ._logins import TENANT
 from ._outcomes import Watcher
@@ -45,7 +46,7 @@ T = TypeVar("T")
 C = TypeVar("C")
 
 
-class Platform(AccountControls, TimeControls, WebhookControls):
+class Platform(AccountControls, GroupControls, TimeControls, WebhookControls):
     """Discovery, the gateway and the HTTP API on loopback ports.
 
     Enter it with ``async with``, under Trio or asyncio. With a server's `ssl_context` it speaks
@@ -70,6 +71,7 @@ class Platform(AccountControls, TimeControls, WebhookControls):
         self._service = Service(self._gateway, self._state)
         self._documents = Documents(self.route)
         self._service.logins.resend = self._resend_ticket
+        self._service.everyday.delivery = self._delivery
         self._service.logins.secrets[self.app_id] = self.app_secret
         #: What discovery and each pong tell clients. Change it in place.
         self.client_config = self._gateway.client_config

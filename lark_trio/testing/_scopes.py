@@ -29,6 +29,14 @@ _GROUP_HISTORY = "im:message.group_msg im:message.group_msg:readonly"
 _ANY_OF = {
     "GET /contact/v3/users/*": "contact:contact.base:readonly contact:contact:access_as_app "
     "contact:contact:readonly contact:contact:readonly_as_app",
+    "POST /contact/v3/users/batch_get_id": "contact:user.id:readonly",
+    "POST /im/v1/chats": "im:chat:create im:chat",
+    "GET /im/v1/chats": "im:chat:read im:chat.group_info:readonly im:chat:readonly im:chat",
+    "POST /im/v1/chats/*/members": "im:chat.members:write_only im:chat",
+    "POST /im/v1/pins": "im:message.pins:write_only im:message:send_as_bot im:message",
+    "PATCH /im/v1/messages/*/urgent_app": "im:message.urgent im:message.urgent:app_send",
+    "POST /im/v1/messages/*/forward": "im:message:send_as_bot im:message",
+    "POST /ephemeral/v1/send": "im:message:send_as_bot im:message:update im:message",
     "GET /im/v1/chats/*": "im:chat:read im:chat:readonly im:chat",
     "GET /im/v1/chats/*/members": "im:chat.members:read im:chat.group_info:readonly "
     "im:chat:readonly im:chat",

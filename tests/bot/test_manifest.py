@@ -6,6 +6,7 @@ from pages import EXAMPLES
 from support import CLICK, MESSAGE, credentials, run_cli
 
 import lark_trio
+from lark_trio._bot.routing.manifest import manifest_of
 
 SEND, DIRECT = "im:message:send_as_bot", "im:message.p2p_msg:readonly"
 GROUP, MANAGE = "im:message.group_at_msg:readonly", "application:application:self_manage"
@@ -147,3 +148,20 @@ async def test_doctor_reads_the_documented_answers(platform):
     status, verdicts, words = await doctor(platform)
     assert (status, verdicts) == (1, ["FAIL", "FAIL", "skip"])
     assert words[0].startswith(f"grant {SEND}, and")
+
+
+@pytest.mark.parametrize(
+    ("kind", "scope"),
+    [
+        ("approval_instance", "approval:approval:readonly"),
+        ("calendar.calendar.event.changed_v4", "calendar:calendar.event:read"),
+        ("drive.file.bitable_record_changed_v1", "base:record:read"),
+        ("contact.user.created_v3", "contact:contact.base:readonly"),
+    ],
+)
+def test_other_products_events_bring_their_scopes_and_a_near_miss_is_told(kind, scope, caplog):
+    router = lark_trio.Router()
+    router.require(events=kind)
+    assert (manifest_of(router).scopes, caplog.text) == ({scope}, "")
+    router.require(events=kind[:3] + kind[4:])
+    assert f"did you mean {kind!r}" in caplog.text

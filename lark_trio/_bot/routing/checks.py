@@ -13,8 +13,11 @@ from ..events.conditions import Condition, Filter, as_filters
 from ..events.typed import KNOWN_TYPES
 from ..state.storable import check_seconds
 from .routes import ANY, LINES, Order, Retries
+from .subscriptions import SCOPE_OF
 
 log = logging.getLogger("lark_trio.handlers")
+
+_TYPES = KNOWN_TYPES.union(SCOPE_OF)
 
 
 def is_async(fn: object) -> bool:
@@ -50,7 +53,7 @@ def check_type(kind: object) -> str:
             f'`on` needs an event type: write @client.on("{MESSAGE}"), or @client.on("*") '
             "for all the rest"
         )
-    if kind == ANY or kind in KNOWN_TYPES:
+    if kind == ANY or kind in _TYPES:
         return kind
 
     def letters(name: str) -> str:
@@ -58,14 +61,14 @@ def check_type(kind: object) -> str:
 
     if kind == "card.action.trigger_v1":
         raise ValueError(f"{kind!r} only comes by webhook: use {CARD_ACTION!r}")
-    for known in KNOWN_TYPES:
+    for known in _TYPES:
         if letters(kind) == letters(known):
             raise ValueError(f"no event has the type {kind!r}: write {known!r}")
     if not re.fullmatch(r"[\w.-]+", kind):
         raise ValueError(f'no event has the type {kind!r}: name one type exactly, or use "*"')
     import difflib
 
-    for near in difflib.get_close_matches(kind, KNOWN_TYPES, n=1, cutoff=0.92):
+    for near in difflib.get_close_matches(kind, _TYPES, n=1, cutoff=0.92):
         log.warning("a handler waits for %r: did you mean %r?", kind, near)
     return kind
 

@@ -13,6 +13,7 @@ from ..events import typed
 from ..events.comment import COMMENT
 from .checks import check_type
 from .routes import ANY
+from .subscriptions import SCOPE_OF
 
 if TYPE_CHECKING:
     from .router import Registry
@@ -34,6 +35,7 @@ _SCOPES_OF = {
     COMMENT: ("docs:document.comment:read", "docs:document.comment:create"),
     "im.message.recalled_v1": ("im:message:readonly",),
     "im.message.message_read_v1": ("im:message:readonly",),
+    **{kind: (scope,) for kind, scope in SCOPE_OF.items()},
 }
 #: Wider or older scopes that the documentation accepts in a scope's place.
 _STAND_INS = {
@@ -51,6 +53,18 @@ _STAND_INS = {
     "im:chat:read": "im:chat im:chat:readonly",
     "im:chat.members:read": "im:chat im:chat:readonly im:chat.group_info:readonly",
     "im:chat.members:bot_access": "im:chat im:chat:readonly",
+    "im:chat.members:write_only": "im:chat",
+    "im:chat:create": "im:chat",
+    "im:message.pins:write_only": f"im:message {SEND}",
+    "im:message.urgent": "im:message.urgent:app_send",
+    "approval:approval:readonly": "approval:approval",
+    **dict.fromkeys(
+        ["calendar:calendar:read", "calendar:calendar.event:read", "calendar:calendar.acl:read"],
+        "calendar:calendar calendar:calendar:readonly",
+    ),
+    **dict.fromkeys(["base:record:read", "base:field:read"], "bitable:app drive:drive"),
+    "contact:contact.base:readonly": "contact:contact:readonly_as_app "
+    "contact:contact:access_as_app",
     "docs:document.comment:read": "drive:drive drive:drive:readonly",
     "docs:document.comment:create": "docs:document.comment:write_only drive:drive",
 }

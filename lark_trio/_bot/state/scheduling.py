@@ -1,11 +1,12 @@
-"""Setting and cancelling timers."""
+"""Setting and cancelling timers, and storing jobs."""
 
 from __future__ import annotations
 
 import math
+import threading
 import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from ..._base import tracing
@@ -30,6 +31,19 @@ def check_name(name: object) -> str:
     return name
 
 
+class _Order:
+    """Jobs run in the order of their times, and a clock can repeat itself or step back."""
+
+    def __init__(self) -> None:
+        self._last = 0.0
+        self._lock = threading.Lock()
+
+    def time_for(self, now: float) -> float:
+        with self._lock:
+            self._last = max(now, self._last + 1e-5)
+            return self._last
+
+
 @dataclass(frozen=True)
 class Scheduler:
     """A timer is stored as the payload of its event, in a value that falls due."""
@@ -39,6 +53,7 @@ class Scheduler:
     setter: Setter
     #: For a timer's type: see `Plan.let_in`.
     let_in: Callable[[str], Mapping[str, int]] = lambda kind: {}
+    _order: _Order = field(default_factory=_Order, init=False)
 
     async def schedule(
         self,
@@ -64,6 +79,34 @@ class Scheduler:
                     payload = timer_payload(event_id, name, key, data, due, *origin)
                     change = Change(where, payload, due=due)
                     await state.write(place, effect, self.values, change, dump(key).encode())
+            return str(effect.json())
+
+        return await self.host.engine(store)
+
+    async def enqueue(self, name: str, data: object, key: str | int | None) -> str:
+        """A timer that is due now, and whose event's id comes from its key.
+
+        So a repeat changes nothing while it is a value, and the inbox drops one that comes later.
+        """
+        place, given = here(), None if key is None else check_key(key)
+        if given == "":
+            raise ValueError(
+                "key is empty, so it cannot tell a repeat: give an id, or leave it out"
+            )
+        data = {} if data is None else data
+        call = digest(check_name(name), encode(data), given or "")
+
+        async def store() -> str:
+            with place.effect(f"job {call}") as effect:
+                if effect.found is None:
+                    key, due = given or effect.seed, self._order.time_for(self.values.now())
+                    id, result = f"job_{digest(name, key)}", dump(key).encode()
+                    effect.subject = id
+                    payload = timer_payload(id, name, key, data, due, self.setter)
+                    change = Change(f"job/{id}", payload, due=due, only_if=None)
+                    if await state.write(place, effect, self.values, change, result, sets=False):
+                        effect.record(result)
+                        place.replay.owner.save()
             return str(effect.json())
 
         return await self.host.engine(store)
