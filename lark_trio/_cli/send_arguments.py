@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import argparse
 
-WEBHOOK, WEBHOOK_SECRET = "LARK_WEBHOOK_URL", "LARK_WEBHOOK_SECRET"
+from .._wire.custom_bot import URL
 
 
 def add_send_arguments(send: argparse.ArgumentParser) -> None:
-    send.add_argument(
-        "to",
-        nargs="?",
-        metavar="TO",
-        help=f"a chat's or user's id, an email address, or `webhook` for the URL in {WEBHOOK}",
-    )
-    send.add_argument("text", nargs="?", metavar="TEXT", help="`-` reads standard input")
+    send.usage = "%(prog)s TO [TEXT] [options]\n       %(prog)s --to-file FILE [TEXT] [options]"
+    for name, summary in {
+        "to": f"an id, an email address or a webhook; default: the webhook in {URL}",
+        "text": "`-` reads standard input",
+    }.items():
+        # With nargs="?", argparse would take no TEXT after an option.
+        send.add_argument(name, metavar=name.upper(), help=summary).required = False
     what = send.add_mutually_exclusive_group()
     what.add_argument("--markdown", action="store_true", help="render TEXT as Markdown")
     what.add_argument("--card", metavar="FILE", help="send a card's JSON; `-` reads standard input")
@@ -24,4 +24,8 @@ def add_send_arguments(send: argparse.ArgumentParser) -> None:
     send.add_argument("--id-type", choices=["user_id"], help="for ids that have no prefix")
     send.add_argument("--to-file", metavar="FILE", help="in place of TO: a list, or a CSV file")
     send.add_argument("--column", metavar="NAME", help="the heading or number of its column of ids")
-    send.add_argument("--encoding", default="utf-8-sig", help="of the list; default: UTF-8")
+    send.add_argument(
+        "--encoding",
+        default="utf-8",
+        help="of the list, the card and standard input; default: UTF-8",
+    )
