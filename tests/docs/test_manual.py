@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from support import ROOT
 
 MODULES = ["lark_trio"] + [
-    f"lark_trio.{n}" for n in ("aio", "cards", "filters", "testing", "compat")
+    f"lark_trio.{n}" for n in ("aio", "sync", "cards", "filters", "testing", "compat")
 ]
 NAMES = {
     f"{module.__name__}.{name}": getattr(module, name)
@@ -81,7 +81,7 @@ def test_the_index_links_to_every_page_for_a_reader_on_a_code_host():
 def test_the_readme_links_to_every_page():
     linked = set(re.findall(r"<(?:docs/)?([\w.-]+\.rst)>`_", (ROOT / "README.rst").read_text()))
     pages = {page.name for page in ROOT.glob("docs/*.rst")}
-    assert pages - linked == {"index.rst", "changelog.rst", "tutorial.zh.rst", "agent.zh.rst"}
+    assert {page for page in pages - linked if ".zh." not in page} == {"index.rst", "changelog.rst"}
     assert "CHANGELOG.rst" in linked
 
 

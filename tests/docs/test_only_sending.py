@@ -22,6 +22,7 @@ def ann(platform, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "sender", "text"),
     [
+        ("readme-script", "api", "The backup has failed."),
         ("only-sending-script", "api", "The backup has failed."),
         ("only-sending-custom-bot", "bot", "**Deployed** version 41"),
     ],
