@@ -84,7 +84,7 @@ class _Command:
     async def state(self) -> None:
         rows = map(facts.of_state, sorted(await self._store.values(self._app, "state/")))
         wanted = (row for row in rows if row["key"].startswith(self._args.prefix))
-        self._table(wanted, "key", "app", "chat", "user", "bytes", "expires")
+        self._table(wanted, "key", "app", "map", "chat", "user", "bytes", "expires")
 
     async def list(self) -> None:
         rows = map(facts.of_event, await self._chosen("dead"))

@@ -77,8 +77,15 @@ def of_timer(timer: StoredValue) -> Object:
 
 def of_state(value: StoredValue) -> Object:
     tenant, *owner, key = _parts(value)
-    chat, user, *_ = *owner, "", ""
-    about = {"key": key, "app": value.app, "tenant": tenant, "chat": chat, "user": user}
+    about = {"key": key, "app": value.app, "tenant": tenant, "chat": "", "user": ""}
+    match owner:
+        case ["conversation", name]:
+            about |= {"map": f"conversation {name}"}
+        case ["followed"]:  # the conversations that the bot follows
+            about |= {"map": "followed"}
+        case _:
+            about |= {"map": ("app", "chat", "user")[len(owner)]}
+            about |= dict(zip(("chat", "user"), owner, strict=False))
     return about | {"bytes": value.size, "expires": when(value.expires)}
 
 

@@ -152,6 +152,7 @@ async def test_timers_and_state_are_listed_without_their_values(platform, inbox)
     async def remember(message):
         await message.state.set("note", message.text, ttl=600)
         await message.app_state.set("total", 1)
+        await message.conversation.state.set("model", 1)
         await message.schedule("remind", message.text, after=600, key="tea")
 
     async with platform.serve(client):
@@ -161,10 +162,12 @@ async def test_timers_and_state_are_listed_without_their_values(platform, inbox)
         assert (await text(inbox, "state", "to")).split("\t")[0] == "total"
         assert await text(inbox, "timers", "--user", "ou_bob") == ""
     assert [timer[name] for name in ("name", "key", "user")] == ["remind", "tea", chat.open_id]
-    assert [(row["key"], row["chat"], row["bytes"], bool(row["expires"])) for row in state] == [
-        ("note", chat.id, len(SECRET) + 2, True),
-        ("total", "", 1, False),
-    ]
+    assert {r["key"]: (r["map"].split()[0], r["chat"], bool(r["expires"])) for r in state} == {
+        "model": ("conversation", "", False),
+        "note": ("user", chat.id, True),
+        "total": ("app", "", False),
+    }
+    assert max(row["bytes"] for row in state) == len(SECRET) + 2
 
 
 @pytest.mark.parametrize("is_live", [True, False])
