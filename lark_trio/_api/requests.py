@@ -7,11 +7,10 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from urllib.parse import parse_qs
 
-from .._base.errors import ApiError, NetworkError
 from .._base.json import Object, as_object
 from .._journal import requests
 from .._journal.effects import Here, digest
-from .retries import Fault, fault_of
+from .retries import is_uncertain
 from .transport import Transport
 
 _TAKES_UUID = re.compile(r"/im/v1/(messages(/[^/]+/(reply|forward)|/merge_forward)?|chats)")
@@ -52,8 +51,4 @@ async def make(
     content = (body or b"").replace(boundary.encode(), b"") if boundary else body or b""
     identity = digest(transport.speaker, method, path, content)
     what = f"{method} {path.partition('?')[0]}"
-    return as_object(await requests.request(at, what, identity, send, _is_uncertain))
-
-
-def _is_uncertain(error: Exception) -> bool:
-    return isinstance(error, ApiError | NetworkError) and fault_of(error) is Fault.UNCERTAIN
+    return as_object(await requests.request(at, what, identity, send, is_uncertain))

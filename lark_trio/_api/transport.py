@@ -17,7 +17,7 @@ from .._base.host import Host
 from .._base.json import Object, as_object, dump
 from .._base.settings import Settings
 from .._base.stats import ApiCounters
-from .._base.status import Board
+from .._base.status import LiveStatus
 from .._base.tasks import open_nursery
 from .._base.values import Values
 from .._journal.requests import Guard
@@ -66,10 +66,15 @@ class Transport:
     _pace: BulkPace
 
     def __init__(
-        self, settings: Settings, host: Host, counters: ApiCounters, values: Values, board: Board
+        self,
+        settings: Settings,
+        host: Host,
+        counters: ApiCounters,
+        values: Values,
+        status: LiveStatus,
     ) -> None:
         self.values = values
-        self._board = board
+        self._status = status
         self.host = host
         self._counters = counters
         self._sessions = Sessions(lambda: self.settings)
@@ -81,7 +86,7 @@ class Transport:
     def redirect(self, settings: Settings) -> None:
         """For when the domain or the credentials have changed."""
         self._settings = settings
-        self._login = login = Login(settings, self._root.host, self._board, self._log_in)
+        self._login = login = Login(settings, self._root.host, self._status, self._log_in)
         self._store_app: StoreApp | None = None
         self._tenants = Tenants(lambda key: Expiring(functools.partial(self._tenant_token, key)))
         if settings.store_app:

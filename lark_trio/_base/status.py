@@ -53,8 +53,8 @@ def _moment(timestamp: float | None) -> datetime | None:
     return None if timestamp is None else datetime.fromtimestamp(timestamp, timezone.utc)
 
 
-class Board:
-    """Written by the engine alone, but for `note_credentials`."""
+class LiveStatus:
+    """What a `Status` is a copy of. Written by the engine alone, but for `note_credentials`."""
 
     def __init__(self) -> None:
         self.state = State.STOPPED
@@ -107,10 +107,10 @@ class Board:
 class Changes:
     """The status when this was made, then each change, in order and without end."""
 
-    def __init__(self, board: Board, host: Host) -> None:
-        self._board = board
+    def __init__(self, live: LiveStatus, host: Host) -> None:
+        self._live = live
         self._host = host
-        self._version, first = board.latest()
+        self._version, first = live.latest()
         self._first: Status | None = first
 
     def __aiter__(self) -> Changes:
@@ -122,25 +122,25 @@ class Changes:
             return first
         while True:
             ring, wait = self._host.alarm()
-            self._board.listeners.append(ring)
+            self._live.listeners.append(ring)
             try:
-                if entry := self._board.after(self._version):
+                if entry := self._live.after(self._version):
                     self._version, status = entry
                     return status
                 await wait()
             finally:
-                self._board.listeners.remove(ring)
+                self._live.listeners.remove(ring)
 
 
-async def wait_for(board: Board, host: Host, wanted: State) -> Status:
+async def wait_for(live: LiveStatus, host: Host, wanted: State) -> Status:
     """Raises if a `serve` fails first, or ends without having connected as `wanted`."""
-    changes = Changes(board, host)
+    changes = Changes(live, host)
     status = await anext(changes)
     while status.state is not wanted:
         status = await anext(changes)
         if status.state is State.STOPPED and wanted is not State.STOPPED:
-            if board.ended_with is not None:
-                raise board.ended_with
+            if live.ended_with is not None:
+                raise live.ended_with
             if wanted is State.CONNECTED:
                 raise LarkError("the client was stopped before it had connected")
     return status

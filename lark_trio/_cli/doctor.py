@@ -14,7 +14,7 @@ from .._base.host import Host
 from .._base.secret_file import SecretFile
 from .._base.settings import Settings
 from .._base.stats import ApiCounters
-from .._base.status import Board
+from .._base.status import LiveStatus
 from .._bot.routing.manifest import manifest_of
 from .._client.client import Client
 from .._client.parts import parts_of
@@ -38,7 +38,7 @@ class _Checks:
         self._settings = settings
         self._dialer = Dialer(settings)
         self.transport = Transport(
-            settings, Host(), ApiCounters(), StoredValues(lambda: settings), Board()
+            settings, Host(), ApiCounters(), StoredValues(lambda: settings), LiveStatus()
         )
         url = urlsplit(settings.domain)
         self._secure = url.scheme == "https"

@@ -18,7 +18,7 @@ from .._base.json import as_object, load_object
 from .._base.settings import Limits
 from .._base.source import Reply
 from .._base.stats import Counters
-from .._base.status import Board
+from .._base.status import LiveStatus
 from .._base.tasks import open_nursery
 from .._client.client import Client
 from .._client.parts import parts_of
@@ -117,7 +117,7 @@ async def _listen(ack: bool) -> None:
     settings, host = parts_of(Client.from_env(inbox="memory")).settings, Host()
     printer, printing = _Printer(settings.limits, ack), trio.CancelScope()
     secret, grace = AppSecret(settings, host), settings.timing.grace_period
-    link = Link(settings, LinkOptions(), host, Board(), Counters(), printer.receive, secret)
+    link = Link(settings, LinkOptions(), host, LiveStatus(), Counters(), printer.receive, secret)
     announced = False
 
     def announce() -> None:

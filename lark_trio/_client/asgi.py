@@ -133,7 +133,7 @@ class WebhookApp:
         serving = self._parts.serving
         source = serving.source if serving else None
         if not isinstance(source, Webhook):
-            if self._parts.source is sources.link and not self._parts.board.ended_with:
+            if self._parts.source is sources.link and not self._parts.status.ended_with:
                 self._complaints.add(_NOT_STARTED, logging.ERROR)
             return await respond(send, UNAVAILABLE)
         ring, answered = _callers_host().alarm()

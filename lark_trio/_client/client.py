@@ -108,7 +108,7 @@ class BaseClient(Registry, HasParts):
 
     def __repr__(self) -> str:
         domain = self._parts.settings.domain
-        return f"<{type(self).__name__} {self.app_id!r} at {domain}, {self._parts.board.state}>"
+        return f"<{type(self).__name__} {self.app_id!r} at {domain}, {self._parts.status.state}>"
 
     @property
     def app_id(self) -> str:
@@ -118,7 +118,7 @@ class BaseClient(Registry, HasParts):
     @property
     def status(self) -> Status:
         """The state of the connection at this moment. Any thread may read it."""
-        return self._parts.board.snapshot()
+        return self._parts.status.snapshot()
 
     @property
     def stats(self) -> Stats:
@@ -164,7 +164,7 @@ class BaseClient(Registry, HasParts):
 
     def status_changes(self) -> AsyncIterator[Status]:
         """The status now, then each change of state. It keeps the last 32 for a slow reader."""
-        return Changes(self._parts.board, self._parts.host)
+        return Changes(self._parts.status, self._parts.host)
 
     async def wait_for(self, state: State | str) -> Status:
         """Return as soon as the client is in `state`.
@@ -172,7 +172,7 @@ class BaseClient(Registry, HasParts):
         If `serve` fails first, this raises its error. If it is stopped before a connection that
         this waits for, it raises `LarkError`.
         """
-        return await wait_for(self._parts.board, self._parts.host, State(state))
+        return await wait_for(self._parts.status, self._parts.host, State(state))
 
     def stop(self) -> None:
         """Ask `serve` to finish gracefully, from any thread. It does not wait.

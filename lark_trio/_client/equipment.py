@@ -12,7 +12,7 @@ from .._base.errors import ConfigError
 from .._base.host import Host
 from .._base.settings import Limits, Settings, Timing, parse_credential, parse_domain, parse_headers
 from .._base.stats import Counters
-from .._base.status import Board
+from .._base.status import LiveStatus
 from .._base.story import Story
 from .._bot.api import Api
 from .._bot.routing.checks import check_async
@@ -76,8 +76,8 @@ class Equipment:
         self.counters.api.domain = settings.domain
         self.story = Story(self.counters)
         self.values = StoredValues(lambda: self.settings)
-        self.board = Board()
-        self.transport = Transport(self.settings, host, self.counters.api, self.values, self.board)
+        self.status = LiveStatus()
+        self.transport = Transport(self.settings, host, self.counters.api, self.values, self.status)
         self.cache = Cache()
         self.api = Api(self.transport, self.cache)
         self.has_served = False

@@ -56,8 +56,8 @@ class Health:
 
 
 def _condition(bot: Equipment) -> str:
-    state = bot.board.state
-    return f"{state}, credentials refused" if bot.board.credentials_error else str(state)
+    state = bot.status.state
+    return f"{state}, credentials refused" if bot.status.credentials_error else str(state)
 
 
 class HealthApp:

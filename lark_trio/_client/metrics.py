@@ -46,8 +46,8 @@ class _Bots(Collector):
         for bot in self._tallies:
             app = [bot.settings.app_id]
             reconnects.add_metric(app, bot.counters.reconnects)
-            connected.add_metric(app, bot.board.state is State.CONNECTED)
-            refused.add_metric(app, bot.board.credentials_error is not None)
+            connected.add_metric(app, bot.status.state is State.CONNECTED)
+            refused.add_metric(app, bot.status.credentials_error is not None)
         yield from (reconnects, connected, refused)
 
     def _events(self) -> Iterator[Metric]:

@@ -90,7 +90,7 @@ class Serving:
         error = None
         label_records()
         try:
-            parts.board.change(State.CONNECTING)
+            parts.status.change(State.CONNECTING)
             await trio.lowlevel.checkpoint()
             if self._stop_asked:
                 return
@@ -110,7 +110,7 @@ class Serving:
             raise
         finally:
             parts.counters.accepted = 0
-            parts.board.change(State.STOPPED, error)
+            parts.status.change(State.STOPPED, error)
 
     async def _within_lifespans(self, on_started: Callable[[], None]) -> None:
         """On the user's loop."""
@@ -132,7 +132,7 @@ class Serving:
 
     async def _take_over(self, store: Store, on_started: Callable[[], None]) -> bool:
         """Stand by for as long as another client serves from the store. False after a stop."""
-        handlers, board, app = self._parts.handlers, self._parts.board, self._settings.app_id
+        handlers, status, app = self._parts.handlers, self._parts.status, self._settings.app_id
         role = "\n".join(sorted(handlers.types)) if handlers.has_only_timers else ""
         profile = Profile(handlers.types, role, handlers.version)
         if await store.take_over(profile):
@@ -145,14 +145,14 @@ class Serving:
             )
         log.warning("%s: stands by, as another client is serving from %s", app, store.name)
         self._has_begun = True
-        board.change(State.STANDBY)
+        status.change(State.STANDBY)
         on_started()
         while not await store.take_over(profile):
             with trio.move_on_after(STANDBY_PAUSE):
                 await self._stopped.wait()
                 return False
         log.info("%s: takes over from the client that has ended", app)
-        board.change(State.CONNECTING)
+        status.change(State.CONNECTING)
         return True
 
     async def _run(self, inbox: Inbox, on_started: Callable[[], None]) -> None:
@@ -161,7 +161,7 @@ class Serving:
         shared = Shared(
             Context(parts.host, parts.api, parts.transport), parts.handlers, inbox, parts.story
         )
-        async with open_nursery() as nursery, open_engine(shared, parts.board) as engine:
+        async with open_nursery() as nursery, open_engine(shared, parts.status) as engine:
             source = self._make_source(parts, engine.receive)
             timers = Timers(parts.values, parts.handlers, engine.receive)
 
@@ -180,13 +180,13 @@ class Serving:
                     until_stopped.start_soon(timers.run)
                     await self._stopped.wait()
                     until_stopped.cancel_scope.cancel()
-                parts.board.change(State.STOPPING, self._fatal)
+                parts.status.change(State.STOPPING, self._fatal)
                 await engine.drain(self._grace)
             finally:
                 self._running = parts.values.on_timer = None
                 engine.abandon()
                 source.close()
-                parts.board.change(State.STOPPING)
+                parts.status.change(State.STOPPING)
 
     async def _run_source(self, source: Source, on_connected: Callable[[], None]) -> None:
         try:

@@ -30,7 +30,7 @@ def link(parts: Equipment, sink: Sink) -> Source:
 def any_link(parts: Equipment, sink: Sink) -> Source:
     """For the embedded platform, which gives one even to a store app."""
     sink, secret = less_tickets(parts.transport, sink), parts.transport.login.secret
-    return Link(parts.settings, parts.link, parts.host, parts.board, parts.counters, sink, secret)
+    return Link(parts.settings, parts.link, parts.host, parts.status, parts.counters, sink, secret)
 
 
 def webhook(parts: Equipment, sink: Sink) -> Source:
@@ -38,11 +38,11 @@ def webhook(parts: Equipment, sink: Sink) -> Source:
     settings, log_in = parts.settings, parts.transport.check_login
     replays = Replays(parts.values, parts.values.is_durable)
     sink = less_tickets(parts.transport, sink)
-    return Webhook(settings, log_in, replays, parts.board, parts.counters, sink)
+    return Webhook(settings, log_in, replays, parts.status, parts.counters, sink)
 
 
 def nothing(parts: Equipment, sink: Sink) -> Source:
-    return Nothing(parts.transport.check_login, parts.board)
+    return Nothing(parts.transport.check_login, parts.status)
 
 
 def check_webhook(settings: Settings) -> None:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from .._base.status import Board
+from .._base.status import LiveStatus
 from .._base.tasks import Uninterrupted, open_nursery
 from .events import Events
 from .forwarding import Forwarding
@@ -21,18 +21,18 @@ log = logging.getLogger("lark_trio.handlers")
 
 _REFUSED = "answered 500, to be sent again"
 _CALLBACK_REFUSED = "answered 500 and lost, as the platform never sends a callback again"
-_IN_MEMORY = "kept in memory, and lost with this process unless the platform sends them again"
+_UNLESS_SENT_AGAIN = ", and lost with this process unless the platform sends them again"
 
 
 @asynccontextmanager
-async def open_engine(shared: Shared, board: Board) -> AsyncIterator[Engine]:
+async def open_engine(shared: Shared, status: LiveStatus) -> AsyncIterator[Engine]:
     """Commits go on while the runs unwind, so both are shielded, and cancelled in turn."""
     try:
         async with open_nursery() as outer:
             committing = trio.CancelScope(shield=True)
             try:
                 async with open_nursery() as inner:
-                    engine = Engine(shared, board)
+                    engine = Engine(shared, status)
                     with trio.CancelScope(shield=True):
                         await inner.start(engine.run)
                     try:
@@ -51,9 +51,9 @@ class Engine:
     supply: Supply
     _nursery: trio.Nursery
 
-    def __init__(self, shared: Shared, board: Board) -> None:
+    def __init__(self, shared: Shared, status: LiveStatus) -> None:
         self._shared = shared
-        self._board = board
+        self._status = status
 
     async def run(self, task_status: trio.TaskStatus[None]) -> None:
         """Until `abandon`, which alone can tell a run that it is not its handler who cancels it."""
@@ -65,7 +65,7 @@ class Engine:
             self.supply = Supply(shared, self._forwarding)
             self._runs = Runs(shared, self.supply, nursery)
             #: The `Sink` for sources.
-            self.receive = Intake(shared, self.supply, self._board).receive
+            self.receive = Intake(shared, self.supply, self._status).receive
             nursery.start_soon(Events(self._runs).dispatch, nursery)
             nursery.start_soon(shared.ledger.meet_deadlines)
             nursery.start_soon(self._runs.outage.watch)
@@ -110,7 +110,9 @@ class Engine:
         self._forwarding.accept_all()
         shared.ledger.refuse_all()
         store = shared.inbox.store
-        kept = f"kept in the inbox ({store.name})" if store.is_durable else _IN_MEMORY
+        kept = f"kept in the inbox ({store.name})" + (
+            "" if store.is_durable else _UNLESS_SENT_AGAIN
+        )
         for jobs, fate in (
             ([job for job in unstored if not job.envelope.is_callback], _REFUSED),
             ([job for job in unstored if job.envelope.is_callback], _CALLBACK_REFUSED),

@@ -9,7 +9,7 @@ import time
 import trio
 
 from .._base.source import Reply
-from .._base.status import Board
+from .._base.status import LiveStatus
 from .._bot.events.wanted import addresses_of
 from .._store.entry import Entry
 from .._wire.envelope import Envelope, parse
@@ -22,10 +22,10 @@ log = logging.getLogger("lark_trio.handlers")
 
 
 class Intake:
-    def __init__(self, shared: Shared, supply: Supply, board: Board) -> None:
+    def __init__(self, shared: Shared, supply: Supply, status: LiveStatus) -> None:
         self._shared = shared
         self._supply = supply
-        self._board = board
+        self._status = status
         self._has_only_timers = shared.handlers.has_only_timers
         self._shed_count, self._warned = 0, -math.inf
 
@@ -39,7 +39,7 @@ class Intake:
             shared.ledger.pay(ack, ok=False)
             return
         if not event.is_timer:
-            self._board.last_event = time.time()
+            self._status.last_event = time.time()
         if event.is_callback:
             ack.empty_result = shared.handlers.empty_result
         addresses = addresses_of(event)
@@ -82,6 +82,7 @@ class Intake:
             self._warned = trio.current_time()
             log.warning(
                 "the queue is full: %d event(s) answered 500 so far, for the platform to send "
-                "again. Raise Limits.concurrency, queue_events or queue_bytes, or add a replica",
+                "again (a click is lost). Raise Limits.concurrency, queue_events or queue_bytes, "
+                "or add a replica",
                 self._shed_count,
             )

@@ -172,16 +172,14 @@ class Runs:
         job.entry.state, job.entry.line = "waiting" if run.open_waits else "pending", ""
         shared.inbox.save(job.entry)
         shared.tell_taken(job)
-        shared.story.tell(
-            job.entry.key, job.entry.type, "waits", "; ".join(run.open_waits.values())
-        )
+        shared.story.tell(run.key, job.entry.type, "waits", "; ".join(run.open_waits.values()))
 
     async def come_back(self, run: Run) -> None:
         shared, job, turn = self.shared, run.job, run.turn
         shared.backlog.wake(job)
         await turn.come_back()
         # An operator may have cancelled its wait. Once the store has it as pending, none can.
-        must_ask = job.entry.state == "waiting" and shared.inbox.store.is_durable
+        must_ask = job.entry.state == "waiting"
         job.entry.state = "pending"
         job.entry.line = shared.stored_line(job, job.place) if shared.inbox.is_shared else ""
         if must_ask or job.entry.line:

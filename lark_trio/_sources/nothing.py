@@ -6,19 +6,19 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from .._base.status import Board, State
+from .._base.status import LiveStatus, State
 
 
 class Nothing:
-    def __init__(self, check_login: Callable[[], Awaitable[None]], board: Board) -> None:
+    def __init__(self, check_login: Callable[[], Awaitable[None]], status: LiveStatus) -> None:
         self._check_login = check_login
-        self._board = board
+        self._status = status
         self._starting = trio.CancelScope()
 
     async def run(self, on_open: Callable[[], None]) -> None:
         with self._starting:
             await self._check_login()
-            self._board.change(State.CONNECTED)
+            self._status.change(State.CONNECTED)
             on_open()
 
     def halt(self) -> None:

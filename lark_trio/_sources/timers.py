@@ -21,7 +21,7 @@ from .._bot.routing.cron import Cron
 from .._bot.routing.handlers import Handlers
 from .._store.values import StoredValues
 from .._wire.envelope import TICK, Envelope, parse
-from .._wire.timers import Setter, timer_payload
+from .._wire.timers import JOB, Setter, timer_payload
 
 log = logging.getLogger("lark_trio.handlers")
 
@@ -29,6 +29,7 @@ PAGE = 200
 #: After a refusal or a failure.
 RETRY_PAUSE = 1.0
 #: A timer that nothing here handles is left to other clients for a moment, and then put off.
+#: A job would lose its place by that, so it is put off only if it keeps others off the page.
 OTHERS_FIRST, UNKNOWN_PAUSE = 3.0, 10.0
 #: Between looks for what a jump of the clock has made due.
 LOOK_INTERVAL = 60.0
@@ -124,7 +125,7 @@ class Timers:
                 event = parse(payload)
                 if event is None or self._handlers.takes(event.type):
                     nursery.start_soon(settle, name, payload, self._send(payload))
-                elif len(due) == PAGE or self._is_unknown(event):
+                elif len(due) == PAGE or (self._is_unknown(event) and not name.startswith(JOB)):
                     nursery.start_soon(put_off, name, payload)
         return len(settled) == len(due)
 

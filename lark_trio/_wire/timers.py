@@ -12,6 +12,8 @@ from .._base.tracing import PARENT
 from .envelope import TIMER, parse
 
 _PREFIX = "timer/"
+#: Begins the name of a timer that `enqueue` has set.
+JOB = "job/"
 
 
 class Setter(NamedTuple):

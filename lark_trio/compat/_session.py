@@ -163,7 +163,7 @@ class Session:
 
     async def _run(self) -> None:
         async with open_nursery() as nursery:
-            nursery.start_soon(self._follow, Changes(self._parts.board, self._parts.host))
+            nursery.start_soon(self._follow, Changes(self._parts.status, self._parts.host))
             await self._serving.serve(lambda: None)
             nursery.cancel_scope.cancel()
 

@@ -45,6 +45,15 @@ class Console:
         self._by_user_code: dict[str, _Offer] = {}
         self._by_device_code: dict[str, _Offer] = {}
 
+    def require_subscription(self, app_id: str, event_type: str) -> None:
+        """The live service would stay silent, which tells a test nothing."""
+        app = self.published.get(app_id)
+        if app and event_type not in {"app_ticket", *app.events, *app.callbacks}:
+            raise PermissionError(
+                f"the app was published without {event_type!r}, so it would not get this: name it "
+                "in the events=[...] of client.require or of platform.publish"
+            )
+
     # Creating an app
 
     def visit(self, link: str, allow: bool, brand: str) -> str:

@@ -349,6 +349,7 @@ class Platform(AccountControls, GroupControls, TimeControls, WebhookControls):
             event_id or self._world.new_id("ev"),
             time.time(),
         )
+        self._service.console.require_subscription(app_id, event_type)
         origin = {"app_id": app_id} | ({"tenant_key": tenant} if tenant else {})
         if schema == 1:
             body = {"type": event_type, **origin, **data}

@@ -81,3 +81,17 @@ async def test_the_blocks_own_error_is_raised_bare(platform, client):
         async with client.running():
             raise KeyError
     assert client.status.state == "stopped"
+
+
+@durable_inboxes
+async def test_jobs_keep_their_order_past_a_client_with_no_handler_for_them(platform, inbox):
+    other = platform.client(inbox=inbox)
+    async with platform.serve(other):
+        for n in range(8):
+            await other.enqueue("job", n)
+            await platform.advance(1)
+    client, done = worker(platform, inbox=inbox)
+    async with platform.serve(client):
+        await platform.advance(60)
+        await eventually(lambda: len(done) == 8)
+    assert done == list(range(8))

@@ -49,3 +49,9 @@ async def test_a_user_needs_the_apps_scope_and_their_own_grant(platform):
     with pytest.raises(ApiError, match="99991679"):
         await user.chat(chat.id)
     await (await log_in(platform, api, chat, "im:chat:read")).chat(chat.id)
+
+
+async def test_an_event_needs_its_subscription(platform):
+    platform.publish(SEND, events=["card.action.trigger"])
+    with pytest.raises(PermissionError, match=r"im\.message\.receive_v1"):
+        await platform.chat().say("hi")

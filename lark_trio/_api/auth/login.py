@@ -17,7 +17,7 @@ from ..._base.errors import ApiError, AuthorizationError, LarkError, LoginError
 from ..._base.host import Host
 from ..._base.json import Object, as_text, dump
 from ..._base.settings import FEISHU, LARK, Settings
-from ..._base.status import Board, Changes
+from ..._base.status import Changes, LiveStatus
 from ..._base.tasks import pauses
 from ..._wire.endpoint import WRONG_DOMAIN, login_refusal
 from ..answers import verdict_of
@@ -91,7 +91,7 @@ class Login:
         self,
         settings: Settings,
         host: Host,
-        board: Board,
+        status: LiveStatus,
         post: Callable[[LoginRequest], Awaitable[Object]],
     ) -> None:
         self.secret = AppSecret(settings, host)
@@ -99,7 +99,7 @@ class Login:
         self.accounts = accounts_of(settings.domain)
         self._settings = settings
         self._host = host
-        self._board = board
+        self._status = status
         self._post = post
 
     async def tenant_token(self) -> tuple[str, float]:
@@ -167,16 +167,16 @@ class Login:
 
     async def watch(self, log_in: Callable[[], Awaitable[object]]) -> NoReturn:
         """Keep the status true even if nobody makes a call, as is likely while it is not ready."""
-        board, changes = self._board, Changes(self._board, Host())
+        status, changes = self._status, Changes(self._status, Host())
         while True:
             with trio.move_on_after(CHECK_EVERY if self._settings.secret_provider else math.inf):
-                while board.credentials_error is None:
+                while status.credentials_error is None:
                     await anext(changes)
             for pause in pauses(FIRST_PAUSE, LONGEST_PAUSE):
                 await trio.sleep(pause)
                 with suppress(LarkError):
                     await log_in()
-                if board.credentials_error is None:
+                if status.credentials_error is None:
                     break
 
     async def _asserted(self, path: str) -> tuple[str, str, dict[str, str], dict[str, str]]:
@@ -199,13 +199,13 @@ class Login:
     @contextmanager
     def _reporting(self) -> Iterator[None]:
         self._settings.require_credentials()
-        app, board = self._settings.app_id, self._board
+        app, status = self._settings.app_id, self._status
         try:
             yield
         except LoginError as error:
             # A copy, as the traceback's frames hold the secret.
-            if board.note_credentials(type(error)(str(error), code=error.code)):
+            if status.note_credentials(type(error)(str(error), code=error.code)):
                 log.warning("%s: %s", app, error)
             raise
-        if board.note_credentials(None):
+        if status.note_credentials(None):
             log.warning("%s: the platform takes the credentials again", app)

@@ -16,7 +16,7 @@ from ..._base.values import Change, Values
 from ..._journal import state
 from ..._journal.effects import digest, here
 from ..._wire.envelope import MAX_NAME, TIMER
-from ..._wire.timers import Setter, timer_name, timer_payload
+from ..._wire.timers import JOB, Setter, timer_name, timer_payload
 from .storable import check_key, check_seconds, encode
 
 LONGEST_NAME = MAX_NAME - len(TIMER)
@@ -103,7 +103,7 @@ class Scheduler:
                     id, result = f"job_{digest(name, key)}", dump(key).encode()
                     effect.subject = id
                     payload = timer_payload(id, name, key, data, due, self.setter)
-                    change = Change(f"job/{id}", payload, due=due, only_if=None)
+                    change = Change(JOB + id, payload, due=due, only_if=None)
                     if await state.write(place, effect, self.values, change, result, sets=False):
                         effect.record(result)
                         place.replay.owner.save()

@@ -17,7 +17,7 @@ from ..._base.errors import LarkError, NetworkError, TooManyConnectionsError, qu
 from ..._base.json import load_object
 from ..._base.settings import MIB, USER_AGENT, Settings
 from ..._base.source import Sink
-from ..._base.status import Board
+from ..._base.status import LiveStatus
 from ..._base.tasks import Uninterrupted, leaves, open_nursery
 from ..._net.dial import Dialer, close
 from ..._wire import frames
@@ -65,14 +65,14 @@ class Connection:
         options: LinkOptions,
         endpoint: Endpoint,
         schedule: Schedule,
-        board: Board,
+        status: LiveStatus,
         sink: Sink,
     ) -> None:
         self._settings = settings
         self._options = options
         self._endpoint = endpoint
         self._schedule = schedule
-        self._board = board
+        self._status = status
         self._sink = sink
         limits = settings.limits
         self._fragments = Reassembler(
@@ -242,7 +242,7 @@ class Connection:
                 self._deliver(frame, payload, kind == "card", arrived)
         elif frame.method == frames.CONTROL and kind == "pong":
             self._liveness.pong()
-            self._board.last_pong = time.time()
+            self._status.last_pong = time.time()
             if config := load_object(frame.payload):
                 self._schedule.update(config)
                 self._heartbeat_nap.cancel()

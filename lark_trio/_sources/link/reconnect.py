@@ -14,7 +14,7 @@ from ..._base.host import Host
 from ..._base.settings import Settings
 from ..._base.source import Reply, Sink
 from ..._base.stats import Counters
-from ..._base.status import Board, State
+from ..._base.status import LiveStatus, State
 from ..._wire.timing import STABLE, Schedule
 from .connection import Connection
 from .discovery import discover
@@ -31,7 +31,7 @@ class Link:
         settings: Settings,
         options: LinkOptions,
         host: Host,
-        board: Board,
+        status: LiveStatus,
         counters: Counters,
         sink: Sink,
         secret: AppSecret,
@@ -40,7 +40,7 @@ class Link:
         self._settings = settings
         self._options = options
         self._host = host
-        self._board = board
+        self._status = status
         self._counters = counters
         self._sink = sink
         self._dropped_a_card = False
@@ -90,7 +90,7 @@ class Link:
                 delay = self._schedule.retry_delay(failures, random.random())
                 app = self._settings.app_id
                 log.warning("%s: %s; retrying in %.1f s", app, error or "asked to reconnect", delay)
-                self._board.change(State.WAITING, error)
+                self._status.change(State.WAITING, error)
                 with trio.CancelScope() as self._backoff:
                     await trio.sleep(delay)
 
@@ -127,19 +127,19 @@ class Link:
             self._counters.reconnects += self._ever_connected
             self._ever_connected = True
             log.info("%s: connected to %s", settings.app_id, endpoint.authority)
-            self._board.change(State.CONNECTED)
+            self._status.change(State.CONNECTED)
             on_open()
 
         self._opened = None
         if not self._halted:
-            self._board.change(State.CONNECTING)
+            self._status.change(State.CONNECTING)
         try:
             endpoint, config = await discover(
                 settings, self._options, self._host, settings.timing.connect_timeout, self._secret
             )
             self._schedule.update(config)
             connection = Connection(
-                settings, self._options, endpoint, self._schedule, self._board, self._deliver
+                settings, self._options, endpoint, self._schedule, self._status, self._deliver
             )
             await connection.run(opened)
         except LarkError as error:

@@ -13,7 +13,7 @@ from ..._base.json import dump
 from ..._base.settings import Settings
 from ..._base.source import Sink
 from ..._base.stats import Counters
-from ..._base.status import Board, State
+from ..._base.status import LiveStatus, State
 from ..._base.tasks import Uninterrupted, open_nursery
 from ..._wire.webhook import Challenge, Refused, Verified, verify
 from .complaints import Complaints
@@ -36,14 +36,14 @@ class Webhook:
         settings: Settings,
         check_login: Callable[[], Awaitable[None]],
         replays: Replays,
-        board: Board,
+        status: LiveStatus,
         counters: Counters,
         sink: Sink,
     ) -> None:
         self._settings = settings
         self._check_login = check_login
         self._replays = replays
-        self._board = board
+        self._status = status
         self._counters = counters
         self._sink = sink
         self._complaints = Complaints(settings.app_id)
@@ -75,7 +75,7 @@ class Webhook:
             self._tasks = Uninterrupted(nursery)
             try:
                 log.info("%s: taking webhooks", self._settings.app_id)
-                self._board.change(State.CONNECTED)
+                self._status.change(State.CONNECTED)
                 on_open()
                 await self._closed.wait()
             finally:
