@@ -53,7 +53,7 @@ async def test_stop_drains_refuses_cancels_and_closes(clock, platform, caplog, s
     assert done == [1]
     if source == "link":
         assert await platform.links[0].closed() == 1000
-    assert f"kept in the inbox (memory): {[acked.event_id, slow.event_id]}" in caplog.text
+    assert f"the platform sends them again: {[acked.event_id, slow.event_id]}" in caplog.text
 
 
 async def test_cancelling_skips_the_grace_but_closes_properly(clock, platform):
@@ -79,7 +79,8 @@ async def test_stop_interrupts_and_start_returns_normally(clock, nursery, state)
     async def peer(stream):
         await trio.sleep(1000 if state == "connecting" else 0)
 
-    client = lark_trio.Client("a", "s", domain=f"http://127.0.0.1:{await serve_tcp(nursery, peer)}")
+    domain = f"http://127.0.0.1:{await serve_tcp(nursery, peer)}"
+    client = lark_trio.Client("a", "s", domain=domain, inbox="memory")
 
     async def stop_soon():
         await trio.sleep(0.5)
