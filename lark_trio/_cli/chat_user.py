@@ -22,6 +22,7 @@ from ..testing._elements import (
     role_in_form,
     set_action,
 )
+from ..testing._foreign import payloads_in
 from ..testing._rooms import Posted
 from ..testing._stage import Stage
 from .chat_bot import Bot
@@ -42,6 +43,7 @@ _COMMANDS = """\
 :authorize [no]      let the bot act as you, or decline
 :skip SECONDS        let time pass for timers, waits and retries
 :restart             stop the bot and start it again, as a deploy does
+:replay FILE         deliver the events that `lark-trio inbox show` printed
 @bot, @all, @NAME    mention, anywhere in a message"""
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 #: As a Chinese keyboard types them.
@@ -120,6 +122,8 @@ class User:
             case "restart":
                 await self._bot.restart()
                 self._screen.say("(the bot has restarted)")
+            case "replay":
+                await self._replay(rest)
             case _:
                 await chat.say(self._stage.with_mentions(line))
 
@@ -163,6 +167,12 @@ class User:
         if own is None:
             raise LookupError("you have no message to recall")
         await self._chat.recall(BotMessage(own))
+
+    async def _replay(self, typed: str) -> None:
+        if not typed:
+            raise ValueError("write :replay FILE, after `lark-trio inbox show KEY > FILE`")
+        for payload in payloads_in((await _read(typed))[1]):
+            await self._stage.paste(payload.decode())
 
     # Cards
 

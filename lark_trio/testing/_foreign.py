@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import json
+import re
+
 from .._base.json import Object, as_list, as_object, as_text, dump, load_object
 from .._wire.envelope import CARD_ACTION, MESSAGE, Envelope, parse
 from .._wire.whose import chat_of, user_of
@@ -24,6 +27,13 @@ def payload_in(shown: str | bytes) -> bytes:
             "that is no event: give one line of `lark-trio inbox show`, or its payload"
         )
     return payload
+
+
+def payloads_in(file: bytes) -> list[bytes]:
+    """One event on any number of lines, or one on each. PowerShell's ``>`` writes UTF-16."""
+    text = file.decode(json.detect_encoding(file), errors="replace").strip()
+    events = [text] if load_object(text) else re.split(r"\n\s*", text)
+    return [payload_in(each) for each in events]
 
 
 def make_known(state: State, delivery: Delivery, deliver: Deliver, tenant: str) -> None:

@@ -7,18 +7,21 @@ import logging
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
+from datetime import timedelta
 from typing import Any
 
 from .._base.errors import describe
 from .._base.host import Host
-from .._base.json import Object, as_list, as_object, as_text, dump, load_object
+from .._base.json import Object, as_object, as_text, load_object
 from .._base.logs import log_failure
 from .._content.writing import Mention
 from .._net import server
-from .._wire.envelope import MESSAGE, parse
+from .._wire.envelope import parse
+from .._wire.whose import chat_of
 from ._bot_message import BotMessage
 from ._chat import Chat, open_id_for
 from ._files import parse_form
+from ._foreign import payload_in
 from ._gateway import Ack, Delivery
 from ._logins import TENANT
 from ._platform import Platform
@@ -132,6 +135,13 @@ class Stage(Platform):
         """One that the bot has uploaded."""
         return self._images.get(key)
 
+    def buzzes(self) -> dict[str, list[str]]:
+        """By a message's id, the open ids of those who were buzzed with it."""
+        found: dict[str, list[str]] = {}
+        for posted, open_id in self._service.everyday.buzzes:
+            found.setdefault(posted.id, []).append(open_id)
+        return found
+
     async def act(self, open_id: str, card: Posted, action: Object) -> Ack:
         """Use a control of a card, wait for the answer, and let it change the card."""
         return await self.seat(open_id, card.chat)._act(BotMessage(card), action)
@@ -141,13 +151,16 @@ class Stage(Platform):
 
     async def paste(self, text: str) -> None:
         """Deliver an event's JSON, or what ``inbox show`` printed. A message joins its chat."""
-        whole = load_object(text.removeprefix("\ufeff")) or {}
-        payload = dump(whole.get("payload", whole)).encode()
-        if (event := parse(payload)) is None:
-            raise ValueError('that is no event: it needs a "header" with an "event_type"')
-        if event.type == MESSAGE:
-            self._show(as_object(event.body.get("message")), event.actor)
+        payload = payload_in(text)
+        event = parse(payload)
+        if event and as_object(event.body.get("message")).get("chat_type") != "p2p":
+            self._expect("chat_id", chat_of(event))  # so that everybody is in it
         self.on_event(await self.push_raw(payload))
+        self.admit_users()
+
+    async def advance(self, seconds: float | timedelta) -> None:
+        """As a test does it: from the bot's loop, which for an ``aio`` client is not this one."""
+        await self._bot_host.call(super().advance, seconds)
 
     # Watching
 
@@ -212,21 +225,6 @@ class Stage(Platform):
             else:
                 open_id = self._admit("ou_" + re.sub(r"\W", "_", receiver), receiver)
                 keep(self._state.aliases, receiver, open_id)
-
-    def _show(self, message: Object, sender: str) -> None:
-        """Put a message from elsewhere in its chat, under its own id."""
-        chat_id, message_id = as_text(message.get("chat_id")), as_text(message.get("message_id"))
-        self._expect("open_id", sender)
-        if chat_id not in self.rooms and sender in self.people:
-            if message.get("chat_type") != "p2p":
-                self._expect("chat_id", chat_id)
-            elif chat_id:
-                self._add_room(chat_id, group=False).members.add(sender)
-        room = self.rooms.get(chat_id)
-        if room and sender in self.people and message_id not in ("", *self._state.messages):
-            kind, content = as_text(message.get("message_type")), as_text(message.get("content"))
-            posted = room.post(kind, load_object(content) or {}, sender, message_id)
-            posted.mentions = [as_object(each) for each in as_list(message.get("mentions"))]
 
     def _delivery(self, *args: Any, **options: Any) -> Delivery:
         delivery = super()._delivery(*args, **options)

@@ -1,12 +1,13 @@
 """`lark-trio chat` in the terminal: people, forms, restarts and the keyboard."""
 
+import json
 import re
 
 import pyte
 import pytest
 import trio
 from pages import EXAMPLES
-from support import ROOT, TESTS, run_cli
+from support import ROOT, TESTS, message_body, run_cli
 from terminal import at_terminal
 
 GALLERY = TESTS / "bots/gallery.py"
@@ -75,6 +76,34 @@ async def test_one_person_asks_and_another_approves_after_a_restart():
     assert await play(script, ROOT / "examples/approval.py") == ""
 
 
+def dead(name, **fields):
+    """As `inbox show` prints it."""
+    header = {"event_id": name, "event_type": "im.message.receive_v1"}
+    body = message_body(f"om_{name}", **fields)
+    body["sender"]["sender_id"]["open_id"] = "ou_far"
+    return {"key": name, "payload": {"schema": "2.0", "header": header, "event": body}}
+
+
+async def test_dead_events_are_replayed_from_a_file(tmp_path):
+    bot = {"key": "@_user_1", "id": {"open_id": "ou_real"}, "name": "R", "mentioned_type": "bot"}
+    in_group = dead("a", text="@_user_1 one", chat_id="oc_far", chat_type="group", mentions=[bot])
+    lines = "".join(f"{json.dumps(dead(name, text=name))}\r\n" for name in "bc")
+    (tmp_path / "one.json").write_text(json.dumps(in_group, indent=2))
+    (tmp_path / "two lines.json").write_bytes(lines.encode("utf-16"))
+    (tmp_path / "cut.json").write_text(json.dumps(dead("d")) + "\n{")
+    script = [
+        (":help", ":replay FILE"),
+        (":replay", "write :replay FILE"),
+        (":replay none.json", "No such file"),
+        (":replay cut.json", "that is no event"),
+        (":replay 'two lines.json'", "bot (to ou_far)> Echo: b\nbot (to ou_far)> Echo: c\n"),
+        (":replay one.json", "bot (in oc_far)> Echo: one"),
+        (":as ou_far", "you are ou_far"),
+        ("more", "bot> Echo: more"),
+    ]
+    assert await play(script, GALLERY) == ""
+
+
 BOT = """
 import lark_trio, lark_trio.aio
 client = {kind}.Client("cli_real", "secret", inbox="sqlite:///real.db")
@@ -116,6 +145,7 @@ async def test_a_setup_file_and_a_restart(tmp_path, kind, loop):
         (":as", "(You: ou_you, Bea: ou_bea, Cai: ou_cai)"),
         ("loop", f"start 1, message 1: {{'on': '{loop}'}}"),
         (":restart", "(the bot has restarted)"),
+        (":skip 60", ""),
         ("broken", "ZeroDivisionError"),
         ("loop", "start 2, message 3"),
     ]
