@@ -8,9 +8,10 @@ import sys
 import zlib
 from pathlib import Path
 
+import httpx
 from browsing import Person, browsing, chromium, press, restart, skip, use_tool
 from playwright.sync_api import expect
-from support import ROOT, TESTS, message_body
+from support import ROOT, TESTS, free_port, message_body
 
 GALLERY = TESTS / "bots/gallery.py"
 
@@ -80,6 +81,69 @@ def test_the_assistant_example():
         press(growing, "Stop")
         expect(growing).not_to_have_attribute("aria-busy", "true")
         expect(growing.locator(".card")).not_to_contain_text("word1999")
+
+
+#: `chat` serves a client, and no web app. This serves the example's beside it.
+ALERTS = """
+import asyncio, contextlib, on_call, uvicorn
+
+def setup(platform):
+    @on_call.client.lifespan
+    async def take_alerts(client):
+        config = uvicorn.Config(on_call.app, port=PORT, lifespan="off", log_level="error")
+        server = uvicorn.Server(config)
+        server.capture_signals = contextlib.nullcontext
+        serving = asyncio.create_task(server.serve())
+        while not (server.started or serving.done()):
+            await asyncio.sleep(0.01)
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            await serving
+"""
+
+
+def test_the_on_call_example(monkeypatch):
+    monkeypatch.setenv("ON_CALL_CHAT", "oc_ops")
+    monkeypatch.setenv("ON_CALL_ROTA", "you@example.com, ann@example.com")
+    monkeypatch.setenv("ON_CALL_TOKEN", "t")
+    Path("alerts.py").write_text(f"{ALERTS}PORT = {(port := free_port())}")
+
+    def post(status):
+        alert = {"status": status, "fingerprint": "f", "startsAt": "2026-01-01T00:00:00Z"}
+        alert |= {"labels": {"alertname": "Disk"}, "annotations": {"summary": "<b>97%</b> full"}}
+        url, token = f"http://127.0.0.1:{port}/alerts", {"authorization": "Bearer t"}
+        httpx.post(url, json={"alerts": [alert]}, headers=token, timeout=30).raise_for_status()
+
+    with browsing(ROOT / "examples/on_call.py", "--setup", "alerts.py") as page:
+        you, ann = Person(page, "You"), Person(page, "Ann")
+        expect(page.get_by_text("Connected")).to_be_visible()
+        post("firing")
+        post("firing")
+        for person in (you, ann):
+            person.open("oc_ops 1 unread")
+        card = ann.sees("Firing: Disk")
+        expect(card).to_contain_text("<b>97%</b> full")
+        expect(card.get_by_text("Buzzed")).to_have_text("Buzzed You")
+        skip(page, 10, "minute")
+        expect(card.get_by_text("Buzzed")).to_have_text("Buzzed You, Ann")
+
+        # Both at once, before either sees the card change.
+        acks = page.get_by_role("button", name="Ack", exact=True)
+        expect(acks).to_have_count(2)
+        acks.evaluate_all("buttons => buttons.forEach(button => button.click())")
+        toasts = page.locator(".toasts p")
+        expect(toasts).to_have_count(2)
+        told = dict(zip(toasts.all_inner_texts(), ("You", "Ann"), strict=True))
+        assert sorted(told) == ["It is yours.", "Somebody else was first."]
+        expect(card).to_contain_text(f"@{told['It is yours.']} has it.")
+        expect(acks).to_have_count(0)
+
+        post("resolved")
+        header = you.sees("Resolved: Disk").locator(".card > header")
+        expect(header).to_have_attribute("data-color", "green")
+        expect(you.pane.get_by_role("article")).to_have_count(1)
 
 
 def test_cards_are_drawn_and_their_controls_work():

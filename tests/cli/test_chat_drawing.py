@@ -59,4 +59,4 @@ def test_no_content_is_too_odd_to_draw():
             (chance.choice(["text", "post", "interactive", "image", "file", "vote"]), elements[0]),
         ]:
             posted = stage.group.post(kind, content, chance.choice(["ou_bot", "ou_ann"]))
-            check(describe(posted, stage, "zh")["drawing"])
+            check(describe(posted, [], stage, "zh")["drawing"])

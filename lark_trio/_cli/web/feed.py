@@ -80,11 +80,14 @@ class Feed:
         stage.admit_users()
         outline = self._outline()
         yield "outline", outline, lambda: outline
+        buzzes = stage.buzzes()
         for room in stage.rooms.values():
             for posted in _shown(room):
                 reactions = (*posted.reactions.values(), *posted.user_reactions)
-                state = dump(posted.content), posted.recalled, reactions, len(stage.people)
-                yield posted.id, state, functools.partial(describe, posted, stage, language)
+                buzzed = buzzes.get(posted.id, [])
+                state = dump(posted.content), posted.recalled, reactions, buzzed, len(stage.people)
+                make = functools.partial(describe, posted, buzzed, stage, language)
+                yield posted.id, state, make
         for story in self._stories:
             yield story.id, story.changes, story.describe
 

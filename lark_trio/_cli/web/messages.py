@@ -20,7 +20,7 @@ SUMMARY = 80
 _STYLES = {"bold": "strong", "italic": "em", "underline": "u", "lineThrough": "s"}
 
 
-def describe(posted: Posted, stage: Stage, language: str) -> Object:
+def describe(posted: Posted, buzzed: list[str], stage: Stage, language: str) -> Object:
     about = {
         "id": posted.id,
         "sender": posted.sender,
@@ -42,6 +42,7 @@ def describe(posted: Posted, stage: Stage, language: str) -> Object:
         "summary": " ".join(words_of(drawing).split())[:SUMMARY],
         "quotes": "" if posted.in_thread else posted.parent_id,
         "reactions": list(reactions.items()),
+        "buzzed": list(dict.fromkeys(buzzed)),
         "edited": posted.edits > 0,
         "streaming": BotMessage(posted).streaming,
         "json": json.dumps(posted.content, ensure_ascii=False, indent=2),

@@ -63,6 +63,8 @@ function message(pane, each, isNewest) {
     h("b", {}, nameOf(each.sender)),
     h("time", {}, clock(each.time).slice(0, 5)),
     each.edited && h("span", {}, t("edited")),
+    each.buzzed?.length > 0
+      && h("span", { class: "tag", "data-color": "red" }, t("buzzed", each.buzzed.map(nameOf).join(", "))),
     ["unhandled", "failed", "dead"].includes(story?.status) && status(story));
   const body = each.recalled
     ? [h("p", { class: "gone" }, t("recalled"))]

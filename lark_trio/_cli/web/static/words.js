@@ -45,6 +45,7 @@ const WORDS = {
   recall: ["Recall", "撤回"],
   recalled: ["This message was recalled", "此消息已撤回"],
   edited: ["edited", "已编辑"],
+  buzzed: ["Buzzed {}", "已加急 {}"],
   picture: ["[Picture]", "[图片]"],
   template: ["A template, which only the platform can draw", "卡片模板，只能由飞书绘制"],
   unknown: ["Not drawn here", "此处不绘制"],
