@@ -53,7 +53,35 @@ class _Conn:
 
 
 class Client(HasParts):
-    """Takes the arguments of both SDKs' clients, and some for what bots used to patch."""
+    """Takes the arguments of both SDKs' clients, and some for what bots used to patch.
+
+    Unlike theirs, it raises ``ValueError`` at once for a malformed domain, proxy or header. Proxy
+    variables apply to discovery and the socket with ``trust_env_proxy=True``, and otherwise to
+    neither. Its ``User-Agent`` is ``lark-trio/<version>``, with your ``source`` and tags. An ack
+    of 500 has a ``biz_rt`` header too. ``security`` gets no audit from it, and its
+    ``max_concurrent_ws_handlers`` is ignored.
+
+    A fatal error is an instance of the ``ClientException`` of each SDK that is imported, with the
+    ``code`` 514 at the connection limit. Running out of attempts is also their
+    ``ServerUnreachableException``. A failure that is final only because of
+    ``auto_reconnect=False``, a network error too, is their ``ServerException``. What an assertion
+    provider raises comes through unchanged if ``auto_reconnect`` is false, or if it is a
+    ``ClientException``.
+
+    For bots that use the SDKs' private members:
+
+    - ``await _connect()`` returns once connected, and retries unless ``_auto_reconnect`` is false,
+      which can be set at any time. The client then receives, pings and reconnects unaided. A later
+      fatal error is logged.
+    - ``_disconnect()`` lets handlers finish, and closes the link for good with code 1000. It can be
+      repeated. ``_reconnect()`` replaces the link.
+    - ``_conn`` is ``None`` unless the link is up, and has only ``open``, ``closed`` and
+      ``close()``.
+    - ``_get_conn_url``, ``_receive_message_loop`` and ``_handle_message`` can be called and
+      replaced, but lark-trio never calls them.
+    - Setting ``_configure``, ``_ping_interval``, ``_reconnect_interval`` or the module's ``loop``
+      has no effect.
+    """
 
     def __init__(
         self,
@@ -138,7 +166,17 @@ class Client(HasParts):
         )
 
     def start(self) -> None:
-        """Serve on the thread's loop. However this is left, the link closes and stays closed."""
+        """Serve on the thread's loop. However this is left, the link closes and stays closed.
+
+        It uses the thread's current loop if that is idle, and leaves it open. Otherwise it makes a
+        private one. It connects through ``_connect()``. After a ``_disconnect()`` on its loop, it
+        gives the calling task up to 2 s to finish, and returns unless that has connected again.
+
+        A handler's ``BaseException`` that is no ``Exception`` ends it. An exception that is
+        injected into its thread is raised from it within a second, or when a blocking call has
+        returned. But Python drops one that lands in a finalizer, and an ordinary ``Exception`` that
+        lands in a handler fails only that event.
+        """
 
         async def connect() -> None:
             try:

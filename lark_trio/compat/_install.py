@@ -35,7 +35,10 @@ def install(**options: Any) -> None:
     the SDK's class under a name of its own, or as a base, keeps it.
 
     `options` are keywords of `Client`, such as ``inbox``, for each client that the program makes
-    without them. Calling again changes only those that it names.
+    without them. Calling again changes only those that it names. They are ``inbox``,
+    ``answer_card_frames``, ``ssl_context``, ``proxy_url``, ``trust_env_proxy``,
+    ``handshake_timeout``, ``ping_interval``, ``reconnect_interval``, ``reconnect_count``,
+    ``receive_timeout`` and ``grace_period``.
     """
     if unknown := sorted(options.keys() - OPTIONS):
         raise TypeError(f"install() has no option {unknown[0]!r}: use {', '.join(OPTIONS)}")
