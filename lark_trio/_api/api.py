@@ -129,6 +129,10 @@ class BaseApi(EverydayCalls):
         """Every item of a paged endpoint, a page fetched as it is needed.
 
         `idempotent` is as for `request`. It counts as a read, so each run of a handler repeats it.
+
+        `has_more` and the token may be in `data`, beside it, or in `page_response`. The token goes
+        back in the query, or in the body's `page_request`. If `json` has `page_size` or
+        `page_token`, it goes in both the query and the body.
         """
         method, filled = method.strip().upper(), fill(path, ids)
         safe = is_idempotent(method, filled, json) if idempotent is None else idempotent

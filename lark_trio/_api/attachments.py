@@ -109,7 +109,10 @@ class Attachment:
         return LoadedAttachment(content, kind, files.safe_name(self._file_name(kind)))
 
     async def save(self, folder: str | os.PathLike[str]) -> Path:
-        """Write it to a new, private file directly in `folder`. A failed download leaves none."""
+        """Write it to a new, private file directly in `folder`. A failed download leaves none.
+
+        A voice message or a video whose name has no extension gets `.ogg` or `.mp4`.
+        """
         return await self._transport.run(self._save_once, here(), folder)
 
     @asynccontextmanager

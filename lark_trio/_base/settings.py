@@ -124,7 +124,11 @@ class Timing:
 
 @dataclass(frozen=True)
 class Assertion:
-    """A client assertion, and the URL of a relay that should get the request, if any."""
+    """A client assertion, and the URL of a relay that should get the request, if any.
+
+    The API's token then comes from the accounts host of Feishu or Lark, or from a private domain's
+    own `/oauth/v3/token`.
+    """
 
     #: The assertion itself.
     token: str = field(repr=False)

@@ -46,7 +46,10 @@ class Api(BaseApi):
         return Context(self._transport.host, self, self._transport)
 
     def for_tenant(self, key: str) -> Api:
-        """For a store app: an `Api` that acts as the bot in one tenant. It makes no request."""
+        """For a store app: an `Api` that acts as the bot in one tenant. It makes no request.
+
+        The client holds the tokens of the 10,000 tenants that it used last.
+        """
         return self._in_tenant(parse_tenant_key(key))
 
     async def message(self, message_id: str) -> Message:
@@ -64,11 +67,16 @@ class Api(BaseApi):
 
         Call it on what `Message.as_user` gives, or the user reads whatever the bot can. A sheet or
         a table raises `ValueError`, in a wiki too.
+
+        The URL itself is never fetched.
         """
         return await documents.text_of(self, documents.parse(link, self._transport.settings.domain))
 
     async def user(self, id: str) -> User:
-        """A user's name and the like, by open, union or user id. It may be five minutes old."""
+        """A user's name and the like, by open, union or user id. It may be five minutes old.
+
+        A client keeps 20,000 users and chats at most.
+        """
         return (await self._look_up(directory.user, id))[0]
 
     async def chat(self, chat_id: str) -> ChatInfo:
@@ -76,7 +84,10 @@ class Api(BaseApi):
         return (await self._look_up(directory.chat, chat_id))[0]
 
     async def members(self, chat_id: str) -> list[User]:
-        """The people in a chat, with their names, and no bots. It is asked for each time."""
+        """The people in a chat, with their names, and no bots. It is asked for each time.
+
+        Callers share a request that began less than a second ago.
+        """
         return list(await self._look_up(directory.members, chat_id, keep=False))
 
     async def as_user(

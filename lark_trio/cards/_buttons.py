@@ -23,6 +23,8 @@ def button(
     """A button whose click carries `value`, once the user has said yes to any `confirm` question.
 
     `name` is for a button in a `form`, which otherwise makes one up.
+
+    The platform allows only an object as a value, so a str travels as `{"lark_trio_text": value}`.
     """
     if not isinstance(value, dict | str):
         raise TypeError(
@@ -51,6 +53,8 @@ def form(name: str, *fields: Object | str, submit: str = "Submit", confirm: str 
     """Fields and a button. Its click has the value ``{"form": name}``, and the fields in `form`.
 
     Any other button among `fields` sends them too, with its own value.
+
+    The submit button is named `<name>_submit`.
     """
     check_bounds(fields)
     send = button(submit, {"form": name}, style="primary", confirm=confirm, name=submit_name(name))

@@ -67,7 +67,10 @@ class Stream:
         return self._pump.message_id
 
     async def write(self, chunk: str | Image) -> None:
-        """Add Markdown, or upload an `Image` and add that."""
+        """Add Markdown, or upload an `Image` and add that.
+
+        Text waits only while more than 200,000 characters are unsent.
+        """
         if isinstance(chunk, Image):
             key = await uploads.upload(self._transport, chunk)
             await self._hand_over(self._pump.inflow.put(f"\n\n![image]({key})\n\n"))
@@ -100,7 +103,11 @@ class Stream:
 
     @asynccontextmanager
     async def task(self, title: str) -> AsyncIterator[None]:
-        """A line of plain text over the answer: running in the block, and then done or failed."""
+        """A line of plain text over the answer: running in the block, and then done or failed.
+
+        The card shows the last 20 lines, of 100 characters each, and keeps them when it is
+        finished.
+        """
         task = Task(object(), _text("task", title))
         try:
             await self._say(task)

@@ -117,6 +117,8 @@ class CardAction(ByUser):
         """Replace the card after slow work. It answers the click first, as the platform demands.
 
         The platform allows two such updates of a click.
+
+        Once the click is 30 minutes old, this edits the message instead.
         """
         check_card(card := squeeze(card))
         at, identity, run = here(), digest(self._envelope.key, dump(card)), self._context.own_run

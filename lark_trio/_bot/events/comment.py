@@ -83,7 +83,10 @@ class Comment(Event):
         return not self._called or bot.has_id(*self._called)
 
     async def load(self) -> None:
-        """Fetch `text` and `quote`. For a handler of ``on_comment``, that is done already."""
+        """Fetch `text` and `quote`. For a handler of ``on_comment``, that is done already.
+
+        A new comment may not be readable at once, so it tries four times in 2.5 s.
+        """
         if self._thread is not None:
             return
         self._file = await documents.resolve(self.api, self.file_token, self.file_type)
@@ -101,6 +104,8 @@ class Comment(Event):
 
         A comment on the whole document, or a resolved one, takes no replies, so there the answer
         is a new comment on the document.
+
+        Long text goes in parts of 10,000 characters.
         """
         if not isinstance(text, str):
             raise TypeError(f"a comment is plain text: give a str, not {type(text).__name__}")

@@ -98,12 +98,21 @@ class Message(ByUser):
 
     @property
     def mentions(self) -> tuple[Mention, ...]:
-        """Who is mentioned by name. ``@all`` is not among them."""
+        """Who is mentioned by name. ``@all`` is not among them.
+
+        The bot always has its open id here. In another bot's message, a mention with the bot's name
+        counts as the bot, unless the platform marks it as a person's or another app's.
+        """
         return self._roster().named
 
     @property
     def mentions_bot(self) -> bool:
-        """Whether it mentions this bot by name. ``@all`` does not count."""
+        """Whether it mentions this bot by name. ``@all`` does not count.
+
+        The client fetches the bot's id at the first message with a mention, and the event fails if
+        that does. A handler of `on` with no filter causes no such request, so there this may be
+        false until something else has made one.
+        """
         # A tag in a bot's Markdown may have no entry in ``mentions``.
         tagged = self._pieces() if self.from_bot else ()
         return has_mention([*self.mentions, *tagged], self._bot_id)
@@ -155,7 +164,11 @@ class Message(ByUser):
 
     @property
     def links(self) -> tuple[DocumentLink, ...]:
-        """The documents, wiki pages, sheets and tables that it links to, each once."""
+        """The documents, wiki pages, sheets and tables that it links to, each once.
+
+        It makes no request. Only hosts under feishu.cn, larksuite.com and larkoffice.com count, and
+        those beside a private deployment's domain.
+        """
         return links.find(self.text, self._context.transport.settings.domain)
 
     async def react(self, emoji: str) -> str:

@@ -23,6 +23,10 @@ class StateMap:
 
     A handler that runs again does not repeat a write. If the inbox fails or is full, a method
     raises `InboxError`. After a failure, a write may have happened or not.
+
+    A key has up to 1,024 characters, and an int is the same key as its digits. A value nests up to
+    64 levels. What the client stores for itself, such as grants, counts towards
+    `Limits.state_bytes` too, but may go 8 MiB further.
     """
 
     def __init__(self, values: Values, host: Host, tenant: str = "", *owner: str) -> None:
@@ -87,7 +91,10 @@ class StateMap:
         return await self._host.engine(until_unopposed)
 
     async def keys(self, prefix: str = "") -> list[str]:
-        """This map's keys that begin with `prefix`, sorted. A key that was an int is a str here."""
+        """This map's keys that begin with `prefix`, sorted. A key that was an int is a str here.
+
+        On Redis it reads every name that the app has stored, so keep it off a busy path.
+        """
         at, start = here(), self._name(prefix).removesuffix('"]')
 
         async def list_own() -> Any:
