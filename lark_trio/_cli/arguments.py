@@ -66,7 +66,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     add_send_arguments(command("send", "send a message, to one recipient or to a list", "warning"))
 
-    inbox = command("inbox", "look at, retry or purge dead events", "warning")
+    inbox = command("inbox", "trace events, retry dead ones, or make a backup", "warning")
     add_inbox_arguments(inbox)
 
     manifest = command("manifest", "list the events, callbacks and scopes a bot needs", "warning")

@@ -13,11 +13,11 @@ import msgspec
 from ..._api import messages
 from ..._api.sending import SentMessage
 from ..._base.errors import final
-from ..._base.json import as_object, as_text
 from ..._journal import steps
 from ..._wire.envelope import Envelope
 from ..._wire.tenancy import tenant_of
 from ..._wire.timers import Setter
+from ..._wire.whose import chat_of, user_of
 from ..state.maps import StateMap
 from ..state.scheduling import Scheduler
 from ..state.storable import check_key, encode
@@ -218,13 +218,7 @@ class Event:
 
     def _whose(self) -> tuple[str, str]:
         """The chat and the user's open id, where it tells them."""
-        envelope, body = self._envelope, self._envelope.body
-        operator = as_object(body.get("operator"))
-        ids = body.get("operator_id") or operator.get("operator_id") or body.get("user_id")
-        return (
-            envelope.chat_id or as_text(body.get("chat_id")),
-            envelope.actor or as_text(as_object(ids or operator).get("open_id")),
-        )
+        return chat_of(self._envelope), user_of(self._envelope)
 
     def _state(self, *owner: str) -> StateMap:
         transport = self._context.transport
