@@ -57,6 +57,7 @@ class Events:
                     self._shared.line_up(turn.job, outcome)
                 case Outcome(Verdict.HANDLED):
                     self._endings.finish(turn.job, "handled", outcome.result)
+                    run.untie()
                 case Outcome(Verdict.UNMATCHED):
                     await self._turn_down(turn)
                 case Outcome(Verdict.LOST):

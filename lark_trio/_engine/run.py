@@ -13,8 +13,9 @@ from .._base.logs import Labels
 from .._bot.events import context
 from .._bot.events.context import Answered, Question
 from .._bot.events.wanted import Wanted
+from .._bot.routing.routes import Route
 from .._journal.effects import Here
-from .._journal.replay import INSIDE, Replay
+from .._journal.replay import INSIDE, Owner, Replay
 from .._store.entry import Entry
 from .._wire.envelope import CARD_ACTION, Envelope
 from .._wire.whose import chat_of, user_of
@@ -48,6 +49,7 @@ class Run(context.Run):
         self.began_at = shared.inbox.clock.now() if entry.journal.records else -math.inf
         #: By the name of its record: each of its waits that the store knows of.
         self.open_waits: dict[str, str] = {}
+        self._last_route: Route | None = None
         self._time_left = 0.0
         self._returning: trio.CancelScope | None = None
         self._changed: trio.lowlevel.ParkingLot | None = None
@@ -57,7 +59,11 @@ class Run(context.Run):
     @property
     def handler(self) -> str:
         """Its name, once that is known."""
-        return self.handling.route.name if self.handling.route else self.job.handler
+        return self.route.name if self.route else self.job.handler
+
+    @property
+    def route(self) -> Route | None:
+        return self._last_route or self.handling.route
 
     def labels(self) -> Labels:
         app, event = self._shared.settings.app_id, self.envelope
@@ -103,7 +109,7 @@ class Run(context.Run):
                 await job.acks.send()
 
     def let_in(self, kind: str) -> Mapping[str, int]:
-        route = self.handling.route
+        route = self.route
         return self._shared.handlers.plan(kind).let_in(route) if route and route.gates else {}
 
     async def note_card(self, ids: Sequence[str]) -> None:
@@ -167,6 +173,12 @@ class Run(context.Run):
         if self._returning is not None:
             self._returning.cancel()
         self._note_change()
+
+    def untie(self) -> None:
+        """Its event is handled. With no circle of references, freeing it takes no collector."""
+        if self.handling.route is not None and not self.replay.busy:
+            self._last_route, self.replay.owner = self.handling.route, Owner()
+            del self.handling
 
     def may_wait_for(self, click: Envelope) -> bool:
         """Whether it is at work, and has sent that card or may be about to learn that it has."""

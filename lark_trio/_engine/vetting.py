@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 async def vet(run: Run, at: Here, job: Job, question: Question) -> Event | None:
     """The event for the waiting code, which is still reserved. Otherwise it is seen to here."""
     runs, shared, at = run.runs, run.runs.shared, at.inside(digest(job.entry.key))
-    route = (run.handling.route or _NO_ROUTE).to_wait(question.filters, question.middleware)
+    route = (run.route or _NO_ROUTE).to_wait(question.filters, question.middleware)
     try:
         while True:
             handling = Handling(
