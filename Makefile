@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/lark-trio demo
 
 test: .venv/installed-dev tools
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 # The tests on the lowest version that pyproject.toml allows of Python and of each dependency.
 oldest: tools
@@ -15,7 +15,7 @@ oldest: tools
 	sed '/^dev = /,$$d' pyproject.toml | grep -oE '[a-z0-9-]+>=[0-9.]+' | sed 's/>=/==/' \
 	  > build/oldest/pins.txt
 	build/oldest/bin/pip install --quiet --constraint build/oldest/pins.txt --editable '.[dev]'
-	build/oldest/bin/pytest -n 3 $(ARGS)
+	build/oldest/bin/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -42,10 +42,17 @@ class Keyboard:
     async def _edited_lines(self) -> AsyncGenerator[str, None]:
         import readline
 
+        def typed_so_far() -> str:
+            return "" if (line := readline.get_line_buffer()).endswith("\n") else line
+
         def begin() -> None:  # until now, the buffer held the last line
-            self.draft = readline.get_line_buffer
+            self.draft = typed_so_far
 
         def read() -> str | None:
+            if "libedit" in (
+                readline.__doc__ or ""
+            ):  # which calls no hook, but keeps the line's end
+                begin()
             try:
                 return input().encode(errors="replace").decode().strip()
             except UnicodeDecodeError:

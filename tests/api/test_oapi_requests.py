@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib
+import inspect
 import io
 import pkgutil
 import re
@@ -64,7 +65,7 @@ def sdk_method(sdk, service, kind):
     name, version = service.split(".")
     for resource in vars(getattr(getattr(sdk, name), version)).values():
         for attribute, method in vars(type(resource)).items():
-            if asyncio.iscoroutinefunction(method) and method.__annotations__["request"] is kind:
+            if inspect.iscoroutinefunction(method) and method.__annotations__["request"] is kind:
                 return getattr(resource, attribute)
     return None
 

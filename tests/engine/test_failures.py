@@ -361,14 +361,15 @@ def crashed(inbox, delivery, times):
 @pytest.mark.parametrize("inbox", ["sqlite"], indirect=True)
 @on_both
 async def test_a_suspect_holds_up_no_callback_and_no_dialogue(platform, inbox):
-    first, talker, other = make(platform, inbox, grace_period=0), platform.chat(), platform.chat()
+    first, chats = make(platform, inbox, grace_period=0), [platform.chat(), platform.chat()]
+    talkers = []
 
     @first.on_message()
     async def hang(message):
         await anyio.sleep_forever()
 
     async with platform.serve(first):
-        sent = [await talker.say("talk"), await other.say("suspect")]
+        sent = [await chat.say("suspect") for chat in chats]
         await codes(*sent)
     for delivery in sent:  # so the dialogue is one too, and must let go while it waits
         crashed(inbox, delivery, 1)
@@ -381,12 +382,12 @@ async def test_a_suspect_holds_up_no_callback_and_no_dialogue(platform, inbox):
     @client.on_message(filters.command("stop"), ordered=False)
     async def stop(message): ...
 
-    @client.on_message(filters.pattern("talk"))
-    async def talk(message):
-        await message.reply((await message.wait_for_message(timeout=60)).text)
-
     @client.on_message()
     async def rest(message):
+        if not talkers:  # whichever suspect runs first
+            talkers.extend(chat for chat in chats if chat.id == message.chat_id)
+            await message.reply((await message.wait_for_message(timeout=60)).text)
+            return
         log.append(message.text)
         await release.wait()
 
@@ -398,8 +399,8 @@ async def test_a_suspect_holds_up_no_callback_and_no_dialogue(platform, inbox):
         await eventually(lambda: log and client.stats.running == 2)
         await codes(*[await platform.chat().say("held") for _ in range(4)])
         assert (await (await platform.push(CLICK)).ack()).result == cards.toast("ok")
-        await talker.say("answer")
-        assert (await texts(talker, 1), log) == (["answer"], ["suspect"])
+        await talkers[0].say("answer")
+        assert (await texts(talkers[0], 1), log) == (["answer"], ["suspect"])
         release.set()
     assert log == ["suspect"] + ["held"] * 4
 

@@ -84,6 +84,7 @@ async def test_trace_tells_each_fate(platform, inbox):
             sent.append(await ann.say(f"{line} {SECRET}"))
             await sent[-1].handled()
         ahead, behind = await bob.say("/slow"), await bob.say("/flaky")
+        await behind.ack()
         menu = {"operator": {"operator_id": {"open_id": "ou_bob"}}, "event_key": "help"}
         await (clicked := await platform.push("application.bot.menu_v6", menu)).handled()
         await written(client)
