@@ -51,7 +51,7 @@ class Keyboard:
         def read() -> str | None:
             if "libedit" in (
                 readline.__doc__ or ""
-            ):  # which calls no hook, but keeps the line's end
+            ):  # it calls no hook, but keeps the newline
                 begin()
             try:
                 return input().encode(errors="replace").decode().strip()
