@@ -49,9 +49,7 @@ class Keyboard:
             self.draft = typed_so_far
 
         def read() -> str | None:
-            if "libedit" in (
-                readline.__doc__ or ""
-            ):  # it calls no hook, but keeps the newline
+            if "libedit" in (readline.__doc__ or ""):  # it calls no hook, but keeps the newline
                 begin()
             try:
                 return input().encode(errors="replace").decode().strip()
