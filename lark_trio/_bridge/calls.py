@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import functools
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -39,8 +40,7 @@ class LoopCalls:
         self._thread = thread
         self._calls: set[_Call] = set()
         self._to_start: deque[_Call] = deque()
-        self._to_finish: deque[_Call] = deque()
-        self._loop_woken = self._trio_woken = False
+        self._loop_woken = False
         self._last_wake = 0.0
         self.make_home()
 
@@ -91,10 +91,9 @@ class LoopCalls:
     def _give_up(self) -> None:
         """The loop was closed under us. Staying connected would ack events that nobody handles."""
         self._thread.nursery.cancel_scope.cancel()
-        for call in self._calls:
+        for call in list(self._calls):
             call.error = asyncio.CancelledError()
-            self._to_finish.append(call)
-        self._finish_calls()
+            self._finish(call)
 
     def _start_calls(self) -> None:
         self._loop_woken = False
@@ -131,15 +130,9 @@ class LoopCalls:
 
     def _done(self, call: _Call) -> None:
         call.task = None
-        self._to_finish.append(call)
-        if not self._trio_woken:
-            self._trio_woken = True
-            self._thread.soon(self._finish_calls)
+        self._thread.soon(functools.partial(self._finish, call))
 
-    def _finish_calls(self) -> None:
-        self._trio_woken = False
-        while self._to_finish:
-            call = self._to_finish.popleft()
-            if call in self._calls:
-                self._calls.remove(call)
-                trio.lowlevel.reschedule(call.waiter)
+    def _finish(self, call: _Call) -> None:
+        if call in self._calls:
+            self._calls.remove(call)
+            trio.lowlevel.reschedule(call.waiter)

@@ -13,7 +13,7 @@ from .._base.host import Host, P
 from .calls import LoopCalls
 from .cancelling import TaskScope
 from .thread import TrioThread
-from .waiting import outlast, resolver
+from .waiting import Ending, outlast, resolver
 
 T = TypeVar("T")
 
@@ -57,10 +57,9 @@ class AsyncioHost(Host):
                 return
             self._thread = None
             del self._calls  # or it would keep the loop and its variables alive
-        ended = asyncio.get_running_loop().create_future()
-        thread.close(resolver(ended))
+        thread.close(resolver(ended := Ending()))
         try:
-            await outlast(ended, lambda: None)
+            await ended
         finally:
             if ended.done():
                 thread.join()  # it has only to return
@@ -69,12 +68,13 @@ class AsyncioHost(Host):
         return self._calls.call(fn, args)
 
     async def engine(self, fn: Callable[..., Awaitable[T]], *args: Any) -> T:
-        done = asyncio.get_running_loop().create_future()
-        thread = self._hold()
+        done, thread = Ending(), self._hold()
         try:
             job = thread.submit(fn, args, resolver(done))
-            await outlast(done, lambda: thread.cancel(job))
+            done.on_cancel = lambda: thread.cancel(job)
+            await done
         finally:
+            done.on_cancel = None  # which leads back to it
             await self._let_go(thread)
         return job.result()
 

@@ -80,7 +80,8 @@ class TrioThread:
     def __init__(self) -> None:
         self._on_end: deque[Callable[[], None]] = deque()
         self._token: trio.lowlevel.TrioToken | None = None
-        self._early: deque[Callable[[], None]] = deque()
+        self._to_call: deque[Callable[[], None]] = deque()
+        self._is_woken = False
         # Unbounded, but each job has a caller that waits for it.
         self._jobs: deque[Job[Any]] = deque()
         self._ended = False
@@ -96,13 +97,20 @@ class TrioThread:
         self._thread.start()
 
     def soon(self, fn: Callable[[], None]) -> None:
-        """Call `fn` on Trio, unless that has ended."""
-        if self._token is None:
-            self._early.append(fn)
-            fn = self._catch_up  # in case Trio has started just now
-        if self._token is not None:
-            with suppress(trio.RunFinishedError):
-                self._token.run_sync_soon(fn)
+        """Call `fn` on Trio, unless that has ended. One wake-up serves all who come before it."""
+        if self._ended:
+            return
+        self._to_call.append(fn)
+        if self._token is None or self._is_woken:
+            return
+        try:
+            self._is_woken = True
+            self._token.run_sync_soon(self._catch_up)
+        except trio.RunFinishedError:
+            pass
+        except BaseException:  # Ctrl-C
+            self._is_woken = False
+            raise
 
     def submit(
         self, fn: Callable[..., Awaitable[T]], args: tuple[Any, ...], on_done: Callable[[], None]
@@ -144,7 +152,8 @@ class TrioThread:
             await trio.sleep_forever()
 
     def _catch_up(self) -> None:
-        for fn in _emptying(self._early):
+        self._is_woken = False
+        for fn in _emptying(self._to_call):
             fn()
 
     def _start_job(self) -> None:

@@ -23,6 +23,20 @@ async def outlast(future: asyncio.Future[Any], on_cancel: Callable[[], object]) 
         raise cancelled
 
 
+class Ending(asyncio.Future[None]):
+    """The end of work on another thread. Awaiting it is like `outlast`, and costs less.
+
+    A task whose future will not be cancelled gets its `CancelledError` when that is done.
+    """
+
+    on_cancel: Callable[[], object] | None = None
+
+    def cancel(self, msg: Any = None) -> bool:
+        if self.on_cancel is not None and not self.done():
+            self.on_cancel()
+        return False
+
+
 def resolver(future: asyncio.Future[None]) -> Callable[[], None]:
     """A function that completes `future` from any thread, any number of times."""
 
