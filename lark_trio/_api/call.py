@@ -7,9 +7,9 @@ import logging
 import random
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
 
 import trio
+from msgspec import Struct, field
 
 from .._base import tracing
 from .._base.errors import ApiError, LarkError, NetworkError, reworded
@@ -31,8 +31,7 @@ from .spans import request_span
 log = logging.getLogger("lark_trio.api")
 
 
-@dataclass(repr=False)
-class Call:
+class Call(Struct):
     session: Session
     #: How errors name it.
     what: str
@@ -50,11 +49,17 @@ class Call:
     guard: Guard = nullcontext
     _answer_headers: dict[str, str] = field(default_factory=dict)
 
+    def __repr__(self) -> str:
+        return f"<Call {self.what}>"  # and no secret
+
     async def run(self, counters: ApiCounters) -> Object:
         """The body of the successful answer."""
         began, outcome = trio.current_time(), "cancelled"
         try:
-            body = await self._beside_renewal(counters.domain)
+            if self.credential and (renew := self.credential.take_renewal()):
+                body = await self._beside(renew, counters.domain)
+            else:
+                body = await self._until_done(counters.domain)
             outcome = "ok"
             return body
         except Exception as error:
@@ -65,11 +70,8 @@ class Call:
             counters.count(self.endpoint.label, outcome, seconds, self.retries.limited)
             current_owner().note_call(self.what, outcome)
 
-    async def _beside_renewal(self, domain: str) -> Object:
+    async def _beside(self, renew: Callable[[Session], Awaitable[None]], domain: str) -> Object:
         """An early renewal belongs to the serve, or else to this call, and ends with it."""
-        renew = self.credential.take_renewal() if self.credential else None
-        if renew is None:
-            return await self._until_done(domain)
         async with open_nursery() as own:
             (self.session.nursery or own).start_soon(renew, self.session)
             body = await self._until_done(domain)

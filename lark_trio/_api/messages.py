@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import trio
+from msgspec import Struct, structs
 
 from .._base.errors import ApiError
 from .._base.json import Object
@@ -32,8 +31,7 @@ _NO_TOPIC = (230071, 230072)
 _ID_TYPES = {"oc_": "chat_id", "ou_": "open_id", "on_": "union_id"}
 
 
-@dataclass(frozen=True)
-class Destination:
+class Destination(Struct, frozen=True):
     path: str
     fields: Object
     #: Sends with the same line take turns.
@@ -81,8 +79,8 @@ def or_to_chat(reply: Destination, chat_id: str, topic_root: str = "") -> Destin
     """`reply`, or else the topic that grew from `topic_root`, or else the chat."""
     instead = to_receiver(chat_id, "chat_id")
     if topic_root:
-        instead = dataclasses.replace(to_message(topic_root, True, chat_id), otherwise=instead)
-    return dataclasses.replace(reply, otherwise=instead)
+        instead = structs.replace(to_message(topic_root, True, chat_id), otherwise=instead)
+    return structs.replace(reply, otherwise=instead)
 
 
 def random_seed() -> str:
@@ -134,21 +132,17 @@ async def deliver_part(
     transport: Transport, destination: Destination, part: Part, uuid: str
 ) -> Object:
     body = {"msg_type": part.kind, "content": part.content, "uuid": uuid}
-    return await _deliver(transport, destination, body)
-
-
-async def _deliver(transport: Transport, destination: Destination, body: Object) -> Object:
     try:
         return await transport.call("POST", destination.path, destination.fields | body, safe=True)
     except ApiError as error:
         if (instead := _instead_of(destination, error.code)) is None:
             raise
-    return await _deliver(transport, instead, body)
+    return await deliver_part(transport, instead, part, uuid)
 
 
 def _instead_of(refused: Destination, code: int | None) -> Destination | None:
     if refused.otherwise and code in _NO_TOPIC and "reply_in_thread" in refused.fields:
-        return dataclasses.replace(refused, fields={})
+        return structs.replace(refused, fields={})
     return refused.otherwise if code in _NO_REPLY else None
 
 

@@ -55,14 +55,18 @@ async def _acquire(semaphore: trio.Semaphore) -> None:
 class Line:
     """A lock, first come first, that like a turn is no checkpoint unless it has to wait."""
 
-    def __init__(self) -> None:
-        self._free = trio.Semaphore(1)
+    _is_taken = False
+    #: Most lines never have a queue.
+    _queue: trio.lowlevel.ParkingLot | None = None
 
     async def __aenter__(self) -> None:
-        await _acquire(self._free)
+        if self._is_taken:
+            self._queue = self._queue or trio.lowlevel.ParkingLot()
+            await self._queue.park()
+        self._is_taken = True
 
     async def __aexit__(self, *exc_info: object) -> None:
-        self._free.release()
+        self._is_taken = bool(self._queue and self._queue.unpark())  # it passes to the next
 
 
 class Gate:
@@ -111,9 +115,10 @@ class Gates:
         self._gates: dict[str, Gate] = {}
 
     def get(self, endpoint: str) -> Gate | None:
-        if endpoint in self._gates and self._gates[endpoint].is_needless:
-            del self._gates[endpoint]
-        return self._gates.get(endpoint)
+        if (gate := self._gates.get(endpoint)) is None or not gate.is_needless:
+            return gate
+        del self._gates[endpoint]
+        return None
 
     def shut(self, endpoint: str, refusal: ApiError, seconds: float, stated_gap: float) -> None:
         gate = self._gates[endpoint] = self.get(endpoint) or Gate(refusal)

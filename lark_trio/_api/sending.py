@@ -55,7 +55,8 @@ async def say(
                 effect.subject = ids[0]
                 effect.record(dump([chat_id, *ids]).encode())
                 at.replay.owner.save_later()
-    chat_id, *ids = effect.json()
+            else:
+                chat_id, *ids = effect.json()
     return Said(identity, first_words(content), chat_id, tuple(ids), isinstance(content, dict))
 
 

@@ -66,42 +66,38 @@ class Sessions:
     def current(self) -> Session:
         return self._open[trio.lowlevel.current_trio_token()]
 
-    async def acquire(self) -> None:
+    def acquire(self) -> Session:
         run = trio.lowlevel.current_trio_token()
-        if run not in self._open:
-            self._open[run] = Session(self._settings())
-        self._open[run].users += 1
+        if (session := self._open.get(run)) is None:
+            session = self._open[run] = Session(self._settings())
+        session.users += 1
+        return session
 
-    async def release(self) -> None:
-        session = self.current
+    async def release(self, session: Session) -> None:
         session.users -= 1
         if not session.users:
             del self._open[trio.lowlevel.current_trio_token()]
             await session.http.aclose()
 
-    async def run(self, host: Host, fn: Callable[..., Awaitable[T]], *args: object) -> T:
-        async def in_session() -> T:
-            await self.acquire()
-            try:
-                return await fn(*args)
-            finally:
-                await self.release()
-
-        return await host.engine(in_session)
+    async def within(self, fn: Callable[..., Awaitable[T]], *args: object) -> T:
+        session = self.acquire()
+        try:
+            return await fn(*args)
+        finally:
+            await self.release(session)
 
     @asynccontextmanager
     async def held(self, host: Host) -> AsyncIterator[None]:
         async with host.held():
-            acquired = False
+            session = None
 
             async def acquire() -> None:
-                nonlocal acquired
-                await self.acquire()
-                acquired = True  # even if the caller was cancelled meanwhile
+                nonlocal session
+                session = self.acquire()  # even if the caller was cancelled meanwhile
 
             try:
                 await host.engine(acquire)
                 yield
             finally:
-                if acquired:
-                    await host.engine(self.release)
+                if session is not None:
+                    await host.engine(self.release, session)

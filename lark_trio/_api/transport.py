@@ -177,9 +177,9 @@ class Transport:
     def session(self) -> Session:
         return self._sessions.current
 
-    async def run(self, fn: Callable[..., Awaitable[T]], *args: object) -> T:
+    def run(self, fn: Callable[..., Awaitable[T]], *args: object) -> Awaitable[T]:
         """From user code: run Trio code that makes calls."""
-        return await self._sessions.run(self.host, fn, *args)
+        return self.host.engine(self._sessions.within, fn, *args)
 
     def held(self) -> AbstractAsyncContextManager[None]:
         """From user code: the calls inside the block share their connections."""
@@ -188,8 +188,7 @@ class Transport:
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
         """A session for a whole serve, which owns the tasks that log in."""
-        await self._sessions.acquire()
-        session = self.session
+        session = self._sessions.acquire()
         try:
             async with open_nursery() as nursery:
                 session.nursery = nursery
@@ -201,7 +200,7 @@ class Transport:
                     session.nursery = None
                 nursery.cancel_scope.cancel()
         finally:
-            await self._sessions.release()
+            await self._sessions.release(session)
 
     def chat_lock(self, chat: str) -> Line:
         """Sends to one chat take turns, so that a rate limit does not reorder them."""
@@ -238,7 +237,7 @@ class Transport:
         answer = await self.exchange(method, path, body, headers, safe=safe, guard=guard)
         return answers.data_of(answer)
 
-    async def exchange(
+    def exchange(
         self,
         method: str,
         path: str,
@@ -248,16 +247,16 @@ class Transport:
         safe: bool,
         background: bool = False,
         guard: Guard = nullcontext,
-    ) -> Object:
+    ) -> Awaitable[Object]:
         """Like `send`, but it returns the whole answer, with whatever stands beside ``data``."""
         session, endpoint = self.session, self._endpoint(method, path)
         if not self._is_bulk and (pace := self._paces.get(endpoint.key)):
             pace.count(1)
-        return await Call(
+        return Call(
             session,
             _name(method, path),
             endpoint,
-            lambda own: self._request(method, self._url(path), own | headers, body),
+            functools.partial(self._request, session, method, self._url(path), headers, body),
             Retries(safe),
             self._credential,
             turns=session.turns,
@@ -300,7 +299,7 @@ class Transport:
         """A request for a token. It is outside the cap, as the calls under that wait for it."""
 
         async def request(_: object) -> Response:
-            response = await self._request("POST", login.url, *login.encode())
+            response = await self._request(self.session, "POST", login.url, *login.encode(), {})
             return answers.excusing(response, login.expected)
 
         retries = Retries(safe=True)
@@ -366,9 +365,15 @@ class Transport:
     def _url(self, path: str) -> str:
         return f"{self.settings.domain}/open-apis{path}"
 
-    async def _request(
-        self, method: str, url: str, headers: dict[str, str], body: bytes | None
-    ) -> Response:
-        headers = json_headers(self.settings) | headers
-        timeout = self.settings.timing.request_timeout
-        return await self.session.http.request(method, url, headers, body, timeout)
+    def _request(
+        self,
+        session: Session,
+        method: str,
+        url: str,
+        headers: dict[str, str],
+        body: bytes | None,
+        proof: dict[str, str],
+    ) -> Awaitable[Response]:
+        settings = self.settings
+        headers = {**json_headers(settings), **proof, **headers}
+        return session.http.request(method, url, headers, body, settings.timing.request_timeout)

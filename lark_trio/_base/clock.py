@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import trio
 
 #: How far Trio's clock was ahead of the system's when it was first asked in this run.
-_first_lead = trio.lowlevel.RunVar[float]("lark_trio clock")
+_first_lead = trio.lowlevel.RunVar[float | None]("lark_trio clock")
 
 
 class Clock:
@@ -21,7 +21,8 @@ class Clock:
 
     def now(self) -> float:
         lead = trio.current_time() - time.perf_counter()
-        _first_lead.set(first := _first_lead.get(lead))
+        if (first := _first_lead.get(None)) is None:
+            _first_lead.set(first := lead)
         return time.time() + lead - first + self.ahead
 
     def by_trio(self, moment: float) -> float:

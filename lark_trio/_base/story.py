@@ -42,6 +42,11 @@ class Story:
         #: Called on the engine's thread. They neither wait nor raise.
         self.watchers: list[Callable[[Happening], None]] = []
 
+    @property
+    def is_heard(self) -> bool:
+        """If not, a step need not be put into words."""
+        return bool(self.watchers) or log.isEnabledFor(logging.DEBUG)
+
     def count(
         self,
         key: str,

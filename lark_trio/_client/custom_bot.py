@@ -94,7 +94,8 @@ class BaseCustomBot:
         unless twice is better than never and you call the post `idempotent`.
         """
         hook = self._hook
-        await hook.sessions.run(self._host(), hook.post, here(), bodies(content), idempotent)
+        call = hook.post, here(), bodies(content), idempotent
+        await self._host().engine(hook.sessions.within, *call)
 
     def _host(self) -> Host:
         return self._own_host

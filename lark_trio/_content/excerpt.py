@@ -8,6 +8,8 @@ LENGTH = 60
 
 
 def first_words(content: object) -> str:
+    if isinstance(content, str):
+        return content[: 2 * LENGTH].strip()[:LENGTH]
     return next(filter(None, _texts(content, 0)), type(content).__name__)[:LENGTH]
 
 

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
+
 from .._base.json import Object, dump
 from .card_rules import check_card
 from .card_tables import spread, squeeze
@@ -82,8 +84,7 @@ Content = (
 )
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     """One message's ``msg_type`` and ``content``."""
 
     kind: str

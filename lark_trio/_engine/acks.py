@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from dataclasses import dataclass
 from typing import NoReturn
 
+import msgspec
 import trio
 
+from .._base.alarm import Alarm
 from .._base.source import Reply
 from .._base.stats import Counters
 
@@ -16,8 +17,7 @@ from .._base.stats import Counters
 GRAIN = 0.01
 
 
-@dataclass(eq=False, slots=True)
-class Ack:
+class Ack(msgspec.Struct, eq=False):
     """The answer that one delivery is owed."""
 
     #: None once it has been given.
@@ -37,14 +37,13 @@ class Ledger:
         self._counters = counters
         self._heap: list[tuple[float, int, Ack]] = []
         self._numbers = itertools.count()
-        self._nap = trio.CancelScope()
+        self._alarm = Alarm()
 
     def owe(self, reply: Reply) -> Ack:
         ack, deadline = Ack(reply), reply.arrived + self._deadline
         heapq.heappush(self._heap, (deadline, next(self._numbers), ack))
         self.owed += 1
-        if deadline < self._nap.deadline - GRAIN:
-            self._nap.deadline = deadline
+        self._alarm.ring_by(deadline)
         return ack
 
     def pay(self, ack: Ack, ok: bool, result: bytes = b"") -> bool:
@@ -67,11 +66,9 @@ class Ledger:
         while True:
             while self._heap and self._heap[0][0] <= trio.current_time():
                 self.pay(ack := self._heap[0][2], ack.ok_if_late)
-            self._nap = trio.CancelScope()
             if self._heap:
-                self._nap.deadline = max(self._heap[0][0], trio.current_time() + GRAIN)
-            with self._nap:
-                await trio.sleep_forever()
+                self._alarm.ring_by(max(self._heap[0][0], trio.current_time() + GRAIN))
+            await self._alarm.wait()
 
 
 class Acks:

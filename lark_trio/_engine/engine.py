@@ -64,9 +64,11 @@ class Engine:
             self._forwarding = Forwarding(shared.inbox, shared.ledger, nursery, deadline)
             self.supply = Supply(shared, self._forwarding)
             self._runs = Runs(shared, self.supply, nursery)
+            intake = Intake(shared, self.supply, self._status)
             #: The `Sink` for sources.
-            self.receive = Intake(shared, self.supply, self._status).receive
+            self.receive = intake.receive
             nursery.start_soon(Events(self._runs).dispatch, nursery)
+            nursery.start_soon(intake.bursts.put_acks_first)
             nursery.start_soon(shared.ledger.meet_deadlines)
             nursery.start_soon(self._runs.outage.watch)
             task_status.started()
@@ -74,6 +76,7 @@ class Engine:
     async def keep_committing(self, scope: trio.CancelScope) -> None:
         with scope:
             async with open_nursery() as nursery:
+                nursery.start_soon(self._shared.inbox.keep_time)
                 nursery.start_soon(self.supply.listen)
                 nursery.start_soon(self.supply.mind_lease)
                 await self.supply.keep_committing()

@@ -14,6 +14,7 @@ from .._bot.events.wanted import addresses_of
 from .._store.entry import Entry
 from .._wire.envelope import Envelope, parse
 from .acks import Ack, Acks
+from .bursts import Bursts
 from .job import Job
 from .shared import Shared
 from .supply import Supply
@@ -26,6 +27,7 @@ class Intake:
         self._shared = shared
         self._supply = supply
         self._status = status
+        self.bursts = Bursts(shared.lines, supply)
         self._has_only_timers = shared.handlers.has_only_timers
         self._shed_count, self._warned = 0, -math.inf
 
@@ -56,6 +58,8 @@ class Intake:
             job.is_for_later = shared.inbox.is_stopping and not event.is_callback
             is_of_use = not self._has_only_timers or shared.handlers.takes(event.type)
             self._supply.add(job, is_wanted=is_of_use and not job.is_for_later)
+            if not event.is_timer and self._supply.acks_when_stored(event):
+                self.bursts.note(reply)
 
     def _has_room(self, event: Envelope, addresses: tuple[str, ...]) -> bool:
         backlog = self._shared.backlog

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
 
 from .._bot.routing.handling import HANDLER
 from .._bot.routing.places import Place
@@ -17,9 +18,10 @@ if TYPE_CHECKING:
     from .run import Run
     from .waits import Wait
 
+_NOWHERE = Place()
 
-@dataclass(eq=False, slots=True)
-class Job:
+
+class Job(Struct, eq=False):
     """One event, however many times it was delivered."""
 
     envelope: Envelope
@@ -40,7 +42,7 @@ class Job:
     is_lost: bool = False
 
     # `Lines` writes these.
-    place: Place = field(default=Place())
+    place: Place = _NOWHERE
     is_queued: bool = False
     #: Why it may not start: a wait has its hand on it, something else must happen first, or it is
     #: too early by the time of day.

@@ -9,9 +9,9 @@ import math
 from collections import OrderedDict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 import trio
+from msgspec import Struct, field
 
 from .._base.clock import Clock
 from .._bot.routing.places import Place, Priority
@@ -23,8 +23,7 @@ from .job import Job
 TOGETHER = 64
 
 
-@dataclass(eq=False, slots=True)
-class _Line:
+class _Line(Struct, eq=False):
     name: object
     #: Whether its turns are for finding their events' lines.
     routes: bool
@@ -172,7 +171,8 @@ class Lines:
         if next(self._started) % TOGETHER == 0:
             await trio.lowlevel.checkpoint()
         while (turn := self._start_turn()) is None:
-            self._settled.unpark_all()
+            if self._settled:
+                self._settled.unpark_all()
             if self._put_off.heap or self._holds:
                 alarms = [at for at, *_ in self._put_off.heap[:1]] + [*self._holds.values()]
                 with self.clock.move_on_at(min(alarms)):

@@ -59,7 +59,7 @@ class Run(context.Run):
     @property
     def handler(self) -> str:
         """Its name, once that is known."""
-        return self.route.name if self.route else self.job.handler
+        return route.name if (route := self.route) else self.job.handler
 
     @property
     def route(self) -> Route | None:
@@ -118,7 +118,8 @@ class Run(context.Run):
             await card_notes.add(values, ids, user=self.envelope.actor, let_in=let_in)
 
     def note_call(self, what: str, outcome: str) -> None:
-        self._shared.story.tell(self.key, self.job.entry.type, "call", f"{what}: {outcome}")
+        if self._shared.story.is_heard:
+            self._shared.story.tell(self.key, self.job.entry.type, "call", f"{what}: {outcome}")
 
     # For its waits
 

@@ -34,6 +34,10 @@ ROUTING_WAIT = 30.0
 _HANDLED, _UNMATCHED = Outcome(Verdict.HANDLED), Outcome(Verdict.UNMATCHED)
 
 
+def _must_ask(job: Job) -> bool:
+    return job.entry.must_ask or job.entry.line != ""
+
+
 class Runs:
     """No method raises, except to pass on Ctrl-C and the engine's own cancellation."""
 
@@ -61,14 +65,14 @@ class Runs:
 
         An event that may have run before is noted as running, so that a crash is held against it.
         """
-        job, entry = turn.job, turn.job.entry
-        if entry.journal.is_stale and not job.is_lost:
+        job = turn.job
+        if job.entry.journal.is_stale and not job.is_lost:
             await self.supply.read_journal(job)
-        must_ask = any(each.entry.must_ask or each.entry.line for each in (job, *turn.later))
+        must_ask = any(map(_must_ask, (job, *turn.later)))
         if must_ask and not job.is_lost and (await self._is_blocked(turn) or turn.is_overtaken):
             self._put_back(turn, is_blocked=not turn.is_overtaken)
             return False
-        if any(j.is_lost for j in (job, *turn.later)):
+        if job.is_lost or (turn.later and any(other.is_lost for other in turn.later)):
             self._put_back(turn, is_blocked=False)
             return False
         return True
@@ -80,7 +84,7 @@ class Runs:
         """
         shared, job = self.shared, turn.job
         run = job.run = job.run or Run(self, job)
-        run.turn, run.scope = turn, trio.CancelScope()
+        run.turn = turn
         current_labels.set(run.labels)  # for the rest of the event's task, and all that it calls
         if job.entry.is_guilty:
             error = DoNotRetry(
@@ -93,11 +97,10 @@ class Runs:
         shared.counters.running += 1
         try:
             if job.entry.is_suspect:  # no crash is held against it while it waits to run alone
-                with turn.without_slot(), run.scope:
+                with turn.without_slot(), trio.CancelScope() as run.scope:
                     await self._isolation.clear_the_way(run)
                     job.entry.note_start()
                     await shared.inbox.saved(job.entry)
-                run.scope = trio.CancelScope()
             self._set_to_work(run)
             result = await (self._handle(run) if job.place.is_routed else self._route(run))
         finally:
@@ -110,16 +113,16 @@ class Runs:
         if isinstance(result, Place) and not job.is_lost:
             return run, result
         has_failed = isinstance(result, BaseException) and not job.is_lost
-        shared.counters.count_run(run.handler, trio.current_time() - began, has_failed)
+        handler = run.handler
+        shared.counters.count_run(handler, trio.current_time() - began, has_failed)
         job.run, job.has_run = None, True
         run.end()
         if run.is_resting:  # it has left a wait to a task that outlives it
             shared.backlog.wake(job)
             job.entry.state = "pending"
         if run.handling.route is not None:
-            job.entry.handler = run.handler
-            if isinstance(result, bytes) and not run.handling.reached:
-                job.entry.handler = f"the middleware of {run.handler}"
+            was_stopped = isinstance(result, bytes) and not run.handling.reached
+            job.entry.handler = f"the middleware of {handler}" if was_stopped else handler
         if job.expected and isinstance(result, bytes) and not job.is_lost:
             await changes.check_all_reached(run)
         if (doom := run.replay.doom) is not None and doom is not result:
@@ -193,7 +196,7 @@ class Runs:
     # Inside
 
     async def _route(self, run: Run) -> Place | BaseException:
-        run.scope.deadline = trio.current_time() + ROUTING_WAIT
+        run.scope = trio.CancelScope(deadline=trio.current_time() + ROUTING_WAIT)
         limit = f"the time allowed for filters ({ROUTING_WAIT:g} s)"
         host = self.shared.context.host
         return await contain(host, run.scope, limit, journaled, run.replay, run.handling.find_place)
@@ -202,19 +205,20 @@ class Runs:
         shared, job = self.shared, run.job
         if run.replay.doom is not None or job.is_lost:
             return run.replay.doom
-        was_heard = job.handler != ""
+        named = job.handler
         earlier = self._batch(run) if run.turn.later or job.entry.journal.records else []
-        shared.story.tell(job.entry.key, job.entry.type, "began", self._likely_handler(run))
-        run.scope.deadline = trio.current_time() + self._timeout
-        handle = run.handling.run if was_heard else self.hearing(run.handling)
+        if shared.story.is_heard:
+            shared.story.tell(run.key, job.entry.type, "began", named or self._likely_handler(job))
+        run.scope = trio.CancelScope(deadline=trio.current_time() + self._timeout)
+        handle = run.handling.run if named else self.hearing(run.handling)
         call = shared.context.host, run.scope, self.limit, journaled, run.replay, handle, earlier
         if tracer := tracing.tracer():
             return await traced(tracer, run, functools.partial(contain, *call), 1 + len(earlier))
         return await contain(*call)
 
-    def _likely_handler(self, run: Run) -> str:
-        route = self.shared.handlers.plan(run.job.entry.type).certain
-        return run.job.handler or (route.name if route else "")
+    def _likely_handler(self, job: Job) -> str:
+        route = self.shared.handlers.plan(job.entry.type).certain
+        return route.name if route else ""
 
     def _batch(self, run: Run) -> list[Handling]:
         """Make the run that of its batch's last message, and return the others."""

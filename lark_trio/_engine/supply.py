@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import logging
 import math
 import time
@@ -20,7 +19,7 @@ from .._journal.records import Journal
 from .._store.contract import Added, Addition, Committed, Pending, Room
 from .._store.entry import Entry
 from .._store.inbox import FAILURE_PAUSE
-from .._wire.envelope import CALLBACKS, parse
+from .._wire.envelope import CALLBACKS, Envelope, parse
 from .._wire.whose import user_of
 from .acks import Acks
 from .forwarding import Forwarding
@@ -30,9 +29,6 @@ from .shared import Shared
 
 log = logging.getLogger("lark_trio.inbox")
 
-#: Acks have a deadline and handlers have none. So when this many events are acked within this
-#: time, which only a burst makes, handlers are held back for as long again.
-BURST, BURST_TIME = 100, 0.1
 #: Lines that wait for another replica ask again this often.
 RECHECK = 5.0
 #: The most waiting events that one commit reads.
@@ -67,13 +63,16 @@ class Supply:
         self._losses = self._losses_told = 0
         self._trusted_until = math.inf
         self._committed = trio.lowlevel.ParkingLot()
-        self._next_recheck = self._burst_began = -math.inf
-        self._burst = 0
+        self._next_recheck = -math.inf
 
     def add(self, job: Job, is_wanted: bool) -> None:
         self._shared.backlog.add(job)
         self.unstored[job] = is_wanted
         self._inbox.want_commit()
+
+    def acks_when_stored(self, event: Envelope) -> bool:
+        """All else is the same for every store. If it is not durable, the ack awaits a run."""
+        return event.is_timer or (self._inbox.store.is_durable and not event.is_callback)
 
     async def wait_until(self, condition: Callable[[], object]) -> None:
         """It is tested after each commit."""
@@ -153,17 +152,17 @@ class Supply:
                 self._see_off(job, added)
 
         # Whoever waits for these must be ready for them first.
-        known, waiters = shared.backlog.jobs, (key for _, keys in arrived for key in keys)
-        asleep = [key for key in dict.fromkeys(waiters) if key not in known]
-        due = () if self._inbox.is_stopping else dict.fromkeys(result.overdue)
-        overdue = [key for key in due if key not in known and not self._inbox.has_ended(key)]
+        asleep = [key for _, keys in arrived for key in keys if key not in shared.backlog.jobs]
+        overdue = self._not_in_hand(result.overdue) if result.overdue else []
         if asleep or overdue:
-            arrived[:0] = await self._fetch([*asleep, *overdue[: room.events if room else 0]])
+            keys = [*dict.fromkeys(asleep), *overdue[: room.events if room else 0]]
+            arrived[:0] = await self._fetch(keys)
         for job, _ in arrived:
             place = shared.handlers.place(job.envelope, handler := job.handler)
             if not job.is_lost:  # and one that has begun to run is no wait's answer
                 shared.line_up(job, place._replace(awaitable=False) if handler else place)
-        self._committed.unpark_all()
+        if self._committed:
+            self._committed.unpark_all()
         is_more = (result.more or overdue) and not self.is_closed
         if self.unstored or (is_more and (room := self._room([])) and min(room) > 0):
             self._inbox.want_commit()
@@ -217,10 +216,13 @@ class Supply:
     # What goes in
 
     def _oldest_unstored(self) -> list[Job]:
-        pace = self._inbox.pace
-        oldest = list(itertools.islice(self.unstored, pace.rows))
-        sizes = itertools.accumulate((len(job.envelope.raw) for job in oldest), initial=0)
-        return [job for job, before in zip(oldest, sizes, strict=False) if before < pace.bytes]
+        oldest, size, pace = list[Job](), 0, self._inbox.pace
+        for job in self.unstored:
+            if len(oldest) >= pace.rows or size >= pace.bytes:
+                break
+            oldest.append(job)
+            size += len(job.envelope.raw)
+        return oldest
 
     def _addition(self, job: Job) -> Addition:
         shared, event, line = self._shared, job.envelope, ""
@@ -260,6 +262,10 @@ class Supply:
             min(size, pace.bytes) + sum(len(job.envelope.raw) for job in adding),
         )
 
+    def _not_in_hand(self, overdue: Sequence[str]) -> list[str]:
+        known, keys = self._shared.backlog.jobs, () if self._inbox.is_stopping else overdue
+        return [k for k in dict.fromkeys(keys) if k not in known and not self._inbox.has_ended(k)]
+
     def _take_in(self, event: Pending, now: float = 0) -> Job | None:
         """None if we have it in line already, or are through with it."""
         job = self._shared.backlog.jobs.get(event.key)
@@ -269,13 +275,11 @@ class Supply:
             job = self._recover(event)
         else:
             del self.unstored[job]
-            self._acknowledge(job)
+            job.acks.note_stored()
+            if self.acks_when_stored(job.envelope):
+                job.acks.accept()
         if job is not None:
-            entry, job.number, job.came = (
-                job.entry,
-                event.seq,
-                event.came or now,
-            )
+            entry, job.number, job.came = job.entry, event.seq, event.came or now
             entry.line, entry.must_ask = event.line, event.asks
             entry.failures, entry.starts = event.failures, event.starts
             if event.journal:
@@ -283,18 +287,6 @@ class Supply:
                 expect_waits(job, self._shared.waits)
             self._shared.story.tell(entry.key, entry.type, "stored")
         return job
-
-    def _acknowledge(self, job: Job) -> None:
-        """All else is the same for every store. If it is not durable, the ack awaits a run."""
-        job.acks.note_stored()
-        event = job.envelope
-        if event.is_timer or (self._inbox.store.is_durable and not event.is_callback):
-            job.acks.accept()
-            self._burst += not event.is_timer
-        if self._burst == BURST:
-            if (now := trio.current_time()) - self._burst_began < BURST_TIME:
-                self._shared.lines.hold(self, BURST_TIME)
-            self._burst, self._burst_began = 0, now
 
     def _recover(self, stored: Pending) -> Job | None:
         shared, entry = self._shared, Entry(stored.key, stored.type)

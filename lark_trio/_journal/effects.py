@@ -11,7 +11,7 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -64,7 +64,7 @@ async def journaled(replay: Replay, fn: Callable[..., Awaitable[T]], *args: obje
         _current.reset(token)
 
 
-class Here(NamedTuple):
+class Here(msgspec.Struct, frozen=True):
     replay: Replay
     prefix: str
     #: The exception that the caller is handling.
@@ -142,7 +142,7 @@ class Effect:
 
     @property
     def result(self) -> bytes | None:
-        return self.found and self.found.result
+        return self.found.result if self.found else None
 
     def json(self) -> Any:
         assert self.found is not None

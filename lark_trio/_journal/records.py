@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
@@ -25,7 +25,7 @@ Mark = Literal[
 ]
 
 
-class Record(NamedTuple):
+class Record(msgspec.Struct, frozen=True):
     order: int
     mark: Mark
     #: The value, timer, message or path that it concerns, if any.
@@ -33,7 +33,7 @@ class Record(NamedTuple):
     result: bytes
 
     def encode(self) -> bytes:
-        return msgspec.json.encode(self[:3]) + b"\n" + self.result
+        return msgspec.json.encode((self.order, self.mark, self.subject)) + b"\n" + self.result
 
     @classmethod
     def decode(cls, stored: bytes) -> Record:
@@ -76,9 +76,11 @@ class Journal:
 
     def adopt(self, name: str, record: Record | None) -> None:
         """Like `put`, for what the store has already."""
-        self.size += _size(name, record) - _size(name, self.records.pop(name, None))
+        if (old := self.records.pop(name, None)) is not None:
+            self.size -= _size(name, old)
         if record is not None:
             self.records[name] = record
+            self.size += _size(name, record)
             self._order = max(self._order, record.order)
 
     def take_unsaved(self) -> dict[str, bytes | None]:
@@ -115,5 +117,5 @@ class Journal:
         return int(count.result) if (count := self.records.get(UNDONE + name)) else 0
 
 
-def _size(name: str, record: Record | None) -> int:
-    return 0 if record is None else len(name) + len(record.subject) + len(record.result) + 20
+def _size(name: str, record: Record) -> int:
+    return len(name) + len(record.subject) + len(record.result) + 20

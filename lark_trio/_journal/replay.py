@@ -7,7 +7,9 @@ import math
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
+
+from msgspec import Struct
 
 from .._base.errors import DoNotRetry
 from .._base.tasks import causes
@@ -51,7 +53,7 @@ class Owner:
         """Of the API, for whoever watches."""
 
 
-class Said(NamedTuple):
+class Said(Struct, frozen=True):
     """Something that a run has said, which a wait may take for its question."""
 
     #: The same in any run that says the same.
@@ -205,7 +207,7 @@ class Replay:
     def _remark(self, name: str, is_cleanup: bool) -> None:
         mark = self._during[name][0].mark if is_cleanup else ""
         if (record := self.journal.records.get(name)) and record.mark != mark:
-            self.journal.put(name, record._replace(mark=mark))
+            self.journal.put(name, Record(record.order, mark, record.subject, record.result))
 
 
 def _made_in_cleanup(what: str) -> DoNotRetry:

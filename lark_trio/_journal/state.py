@@ -62,7 +62,7 @@ async def write(
     # Another client's store cannot take the record, and an ended run has no more use for one.
     is_together = replay.owner.values is values and not replay.has_ended
     if is_together:
-        encoded = {name: record and record.encode() for name, record in records.items()}
+        encoded = {name: record.encode() if record else None for name, record in records.items()}
         call = call._replace(receipt=Receipt(replay.owner.key, encoded))
         if replay.journal.has_unsaved:
             replay.owner.save()

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import zlib
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import Any
 
 import httptools
 import trio
@@ -19,9 +21,7 @@ CHUNK = 1 << 16
 MAX_HEAD = 100 * 1024
 #: The bytes a second that an upload must average, however steady it is.
 SLOWEST_UPLOAD = 32 * 1024
-_HEAD = re.compile(
-    r"[\w-]+ [!-~]+ HTTP/1\.1\r\n(?:[\w!#$%&'*+.^`|~-]+: [ -~\t]*\r\n)*\r\n", re.ASCII
-)
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class BadHttp(Exception):
@@ -31,12 +31,18 @@ class BadHttp(Exception):
 FAILURES = (BadHttp, trio.BrokenResourceError, trio.ClosedResourceError)
 
 
-def _head(method: str, target: str, headers: Iterable[tuple[str, str]]) -> bytes:
-    lines = [f"{method} {target} HTTP/1.1", *map(": ".join, headers), "\r\n"]
-    head = "\r\n".join(lines)
-    if head.count("\n") != len(lines) or not _HEAD.fullmatch(head):  # no value makes a line
+@functools.lru_cache(maxsize=64)
+def _are_tokens(*names: str) -> bool:
+    return all(map(_TOKEN.fullmatch, names))
+
+
+def _head(method: str, target: str, headers: Mapping[str, str]) -> bytes:
+    text = "".join((target, *headers.values())).replace("\t", " ")
+    is_plain = text.isascii() and text.isprintable()  # so no value makes a line
+    if not (is_plain and target.split() == [target] and _are_tokens(method, *headers)):
         raise BadHttp
-    return head.encode()
+    lines = f"{method} {target} HTTP/1.1", *map(": ".join, headers.items()), "\r\n"
+    return "\r\n".join(lines).encode()
 
 
 class _Answer:
@@ -91,12 +97,18 @@ class Connection:
     def __init__(self, stream: trio.abc.Stream) -> None:
         self._stream = stream
         self._sent = False
+        self._layers: list[trio.SSLStream[Any]] = []
+        while isinstance(stream, trio.SSLStream):
+            self._layers.append(stream)
+            stream = stream.transport_stream
+        assert isinstance(stream, trio.SocketStream)
+        self._socket = stream.socket
 
     async def send(
         self,
         method: str,
         target: str,
-        headers: Iterable[tuple[str, str]],
+        headers: Mapping[str, str],
         body: bytes,
         scope: trio.CancelScope,
     ) -> None:
@@ -135,6 +147,11 @@ class Connection:
             answer.inflater = Inflater()
         untrue = "content-length" if answer.inflater else "content-encoding"
         return answer.status, {k: value for k, value in answer.headers.items() if k != untrue}
+
+    def whole_body(self) -> bytes | None:
+        """If it has all come with the head, and needs no decompressing."""
+        answer = self._answer
+        return b"".join(answer.chunks) if answer.ended and not answer.inflater else None
 
     async def receive_chunk(self) -> bytes:
         """The body's next bytes, decompressed, or none at its end."""
@@ -180,13 +197,10 @@ class Connection:
 
     def is_dropped(self) -> bool:
         """Whether the peer has closed it, or spoken out of turn, while it was idle."""
-        stream = self._stream
-        while isinstance(stream, trio.SSLStream):
-            if stream.pending():
+        for layer in self._layers:
+            if layer.pending():
                 return True
-            stream = stream.transport_stream
-        assert isinstance(stream, trio.SocketStream)
-        return stream.socket.is_readable()
+        return self._socket.is_readable()
 
     async def aclose(self) -> None:
         await close(self._stream)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
-from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import trio
+from msgspec import Struct
 
 from .._base.errors import ApiError, NetworkError, describe
 from .._base.settings import MIB
@@ -28,11 +28,13 @@ class NotSent(NetworkError):
     """No connection was made, so any request is safe to repeat."""
 
 
-@dataclass(frozen=True, repr=False)
-class Response:
+class Response(Struct, frozen=True):
     status: int
     headers: dict[str, str]
     body: bytes
+
+    def __repr__(self) -> str:
+        return f"<Response {self.status}>"  # its body may hold a token
 
 
 @contextmanager
@@ -168,11 +170,10 @@ class Http:
         connection = await pool.take(timeout)
         try:
             with _exchanging(pool.host, timeout) as scope:
-                await connection.send(
-                    method, target, {**own, **headers}.items(), body or b"", scope
-                )
+                await connection.send(method, target, {**own, **headers}, body or b"", scope)
                 head = await connection.receive_head()
-                answer = await _read_all(connection.receive_chunk, pool.host, MAX_BODY)
+                if (answer := connection.whole_body()) is None:
+                    answer = await _read_all(connection.receive_chunk, pool.host, MAX_BODY)
         finally:
             await pool.give_back(connection)
         return Response(*head, answer)
@@ -197,7 +198,7 @@ class Http:
             connection = await pool.take(timeout)
             on_failure.push_async_callback(connection.aclose)
             with _exchanging(pool.host, timeout) as scope:
-                await connection.send("GET", target, {**own, **headers}.items(), b"", scope)
+                await connection.send("GET", target, {**own, **headers}, b"", scope)
                 head = await connection.receive_head()
             on_failure.pop_all()
         return Download(head, connection, pool, timeout, self._download_turns)

@@ -11,9 +11,10 @@ import enum
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Literal, NamedTuple, Protocol
+
+from msgspec import Struct, field
 
 from .._base.errors import InboxError, StoreTrouble
 from .._base.settings import MIB, Limits
@@ -51,7 +52,7 @@ class Profile(NamedTuple):
         return role == self.role or (role != "" and self.types.issuperset(role.split("\n")))
 
 
-class Addition(NamedTuple):
+class Addition(Struct, frozen=True):
     key: str
     type: str
     payload: bytes
@@ -88,7 +89,7 @@ class StoredWait(NamedTuple):
     deadline: float
 
 
-class Update(NamedTuple):
+class Update(Struct, frozen=True):
     """Absolute values, so that writing one twice does no harm. Only the event's owner may."""
 
     key: str
@@ -128,8 +129,7 @@ class Room(NamedTuple):
     bytes: int
 
 
-@dataclass(slots=True)
-class Commit:
+class Commit(Struct, frozen=True):
     """One transaction, in the order of these fields."""
 
     #: The caller's time, in seconds since the epoch.
@@ -148,7 +148,7 @@ class Commit:
     is_stopping: bool = False
 
 
-class Pending(NamedTuple):
+class Pending(Struct, frozen=True):
     """An event that is ours to run."""
 
     key: str
@@ -170,8 +170,7 @@ class Pending(NamedTuple):
     origin: str = ""
 
 
-@dataclass(slots=True)
-class Committed:
+class Committed(Struct):
     """A store's answer to a `Commit`."""
 
     #: For each call, and for each addition.
@@ -219,7 +218,10 @@ class Store(Protocol):
         """Serve until it is closed. False if another client does: then this one stands by."""
 
     async def commit(self, commit: Commit) -> Committed:
-        """It also does the housekeeping. A client that does not serve makes only calls."""
+        """It has a deadline of its own, and is never cancelled, as it holds the work of many.
+
+        It also does the housekeeping. A client that does not serve makes only calls.
+        """
 
     async def wait_for_news(self) -> None:
         """Until a commit may bring something that another client has stored."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from .._journal.records import Journal
 from .contract import EventState, StoredWait, Update
@@ -14,8 +15,7 @@ SUSPECT = 1
 GUILTY = 3
 
 
-@dataclass(eq=False, slots=True)
-class Entry:
+class Entry(Struct, eq=False):
     """What it holds beyond the store's copy goes with the next commit that has it."""
 
     key: str

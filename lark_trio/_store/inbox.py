@@ -7,10 +7,11 @@ import math
 from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Literal
+from typing import Literal, NoReturn
 
 import trio
 
+from .._base.alarm import Alarm
 from .._base.clock import Clock
 from .._base.errors import InboxError, StoreTrouble
 from .._base.values import Call
@@ -42,8 +43,8 @@ class _Written:
 class Inbox:
     """For one `serve`. The engine calls and awaits it, and it never calls back.
 
-    One task must keep calling `commit`. An update goes with the next one that succeeds, even if
-    its caller is cancelled. A call goes with one commit, and fails with it.
+    One task must keep calling `commit`, and one must `keep_time`. An update goes with the next
+    commit that succeeds, even if its caller is cancelled. A call goes with one, and fails with it.
     """
 
     def __init__(self, store: Store, clock: Clock) -> None:
@@ -63,8 +64,8 @@ class Inbox:
         self._ended: set[str] = set()
         self._calls = Calls()
         self._notes: list[Note] = []
-        self._wanted_by = math.inf
-        self._nap = trio.CancelScope()
+        self._is_wanted = False
+        self._alarm = Alarm()
         self._wanted = trio.lowlevel.ParkingLot()
         self._last_addition = -math.inf
         self._is_busy = False
@@ -73,21 +74,23 @@ class Inbox:
 
     # For the task that commits
 
-    def want_commit(self, within: float = 0) -> None:
-        if not within:
-            self._wanted_by = -math.inf
+    def want_commit(self) -> None:
+        if not self._is_wanted:
+            self._is_wanted = True
             self._wanted.unpark()
-        elif (deadline := trio.current_time() + within) < self._wanted_by:
-            self._wanted_by = deadline
-            self._nap.deadline = min(self._nap.deadline, deadline)
+
+    async def keep_time(self) -> NoReturn:
+        """For what can wait a while for a commit to ride with."""
+        while True:
+            await self._alarm.wait()
+            self.want_commit()
 
     async def wait_until_wanted(self, at_latest: float) -> None:
         """`at_latest` is by Trio's clock."""
-        if self._wanted_by == -math.inf:
+        if self._is_wanted:
             return await trio.lowlevel.checkpoint()
-        heartbeat = trio.current_time() + self.store.heartbeat
-        with trio.CancelScope(deadline=min(self._wanted_by, at_latest, heartbeat)) as self._nap:
-            await self._wanted.park()
+        self._alarm.ring_by(min(at_latest, trio.current_time() + self.store.heartbeat))
+        await self._wanted.park()
 
     async def commit(
         self,
@@ -96,25 +99,22 @@ class Inbox:
         fetch: Sequence[str] = (),
     ) -> Committed:
         """What has gathered, and these, in one transaction. It may raise `InboxError`."""
-        began, self._wanted_by = trio.current_time(), math.inf
+        began, self._is_wanted = trio.current_time(), False
+        self._alarm.clear()
         if additions:
             self._is_busy, self._last_addition = began - self._last_addition < RIDE_WAIT, began
         taken, calls = self._take(began)
-        commit = Commit(
-            self.clock.now(),
-            [update for _, update, _ in taken if update.state not in ("done", "dead")],
-            [asked.call for asked in calls],
-            [update for _, update, _ in taken if update.state in ("done", "dead")],
-            additions,
-            self._notes,
-            [*fetch, *(entry.key for entry, _, _ in taken if entry.is_fetched)],
-            room,
-            self.is_stopping,
-        )
-        self._notes = []
+        updates, ends, keys = [], [], list(fetch)
+        for entry, update, _ in taken:
+            ends.append(update) if entry.has_ended else updates.append(update)
+            if entry.is_fetched:
+                keys.append(entry.key)
+        notes, self._notes = self._notes, []
+        now, made = self.clock.now(), [asked.call for asked in calls]
         try:
-            with trio.CancelScope(shield=True):  # these are others' calls, and it has a deadline
-                result = await self.store.commit(commit)
+            result = await self.store.commit(
+                Commit(now, updates, made, ends, additions, notes, keys, room, self.is_stopping)
+            )
         except InboxError as error:
             self._give_back(taken)
             self._calls.fail(calls, error, the_rest_too=not additions)
@@ -133,7 +133,8 @@ class Inbox:
             for written in waiters:
                 written.result = result
                 written.event.set()
-        self._ended.difference_update(end.key for end in commit.ends)
+        for end in ends:
+            self._ended.discard(end.key)
         self._note_health(result, bool(additions))
         return result
 
@@ -174,13 +175,15 @@ class Inbox:
         self._ended.update(entry.takes)
         if entry.has_ended:
             self._ended.add(entry.key)
-        can_ride = self._is_busy and entry.state == "done" and not entry.line
-        self.want_commit(RIDE_WAIT if can_ride else 0)
+        if self._is_busy and entry.state == "done" and not entry.line:
+            self._alarm.ring_by(trio.current_time() + RIDE_WAIT)
+        else:
+            self.want_commit()
 
     def save_later(self, entry: Entry) -> None:
         if entry not in self._unhurried:
-            self._unhurried[entry] = trio.current_time()
-            self.want_commit(RECORD_WAIT)
+            self._unhurried[entry] = now = trio.current_time()
+            self._alarm.ring_by(now + RECORD_WAIT)
 
     async def saved(self, entry: Entry) -> Committed:
         """Like `save`, and wait. It returns what the store said, however long that takes."""
@@ -199,13 +202,13 @@ class Inbox:
         while self._unhurried:
             entry, since = next(iter(self._unhurried.items()))
             if now - since < RECORD_WAIT / 2:
-                self.want_commit(since + RECORD_WAIT - now)
+                self._alarm.ring_by(since + RECORD_WAIT)
                 break
             del self._unhurried[entry]
             self._changed.setdefault(entry, [])
         fits = len(self._changed) <= self.pace.rows
-        calls = self._calls.take(self.pace) if fits else []
-        taken, calling = [], self._calls.keys()
+        calls = self._calls.take(self.pace) if fits and self._calls else []
+        taken, calling = [], self._calls.keys() if self._calls else ()
         for entry in list(self._changed)[: self.pace.rows]:
             if not (fits and entry.has_ended and entry.key in calling):
                 taken.append((entry, entry.take_update(), self._changed.pop(entry)))

@@ -80,7 +80,7 @@ class MemoryStore:
         await trio.sleep_forever()
 
     async def commit(self, commit: Commit) -> Committed:
-        await trio.lowlevel.checkpoint()
+        await trio.lowlevel.cancel_shielded_checkpoint()
         now = commit.now
         with self._lock:
             for update in commit.updates:
@@ -170,10 +170,17 @@ class MemoryStore:
         result.next_deadline = later_deadline if later_deadline > now else math.inf
 
     def _whole(self, event: _Event) -> Pending:
-        (key, kind, payload, *_), last = event.added, event.last or Update("", "pending")
+        added, last = event.added, event.last or Update("", "pending")
         history = event.came, last.failures, last.starts, list(event.journal.items())
         return Pending(
-            key, event.seq, self._waiters(event.added), True, "", kind, payload, *history
+            added.key,
+            event.seq,
+            self._waiters(added),
+            True,
+            "",
+            added.type,
+            added.payload,
+            *history,
         )
 
     def _waiters(self, addition: Addition) -> list[str]:

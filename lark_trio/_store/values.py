@@ -110,8 +110,7 @@ class StoredValues(Values):
             store = await self.load_store()
             async with store.opened(self._settings().app_id):
                 taken = calls.take(Pace())
-                with trio.CancelScope(shield=True):  # these are others' calls too
-                    result = await store.commit(Commit(self.now(), calls=[a.call for a in taken]))
+                result = await store.commit(Commit(self.now(), calls=[a.call for a in taken]))
                 calls.answer(taken, result.answers)
         except InboxError as error:
             calls.fail([a for a in taken if a.answer is None], error, the_rest_too=True)

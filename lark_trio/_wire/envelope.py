@@ -42,6 +42,7 @@ class Envelope:
         self.id = id
         self.raw = raw
         self.is_callback = is_callback
+        self.is_timer = type.startswith(TIMER)
         #: Empty unless the app serves many.
         self.tenant = tenant
         self._body: Object | None = body
@@ -60,7 +61,7 @@ class Envelope:
             self.chat_id = as_text(context.get("open_chat_id"))
             self.card_id = as_text(context.get("open_message_id"))
             self.actor = _open_id(body.get("operator", body))
-        elif type.startswith(TIMER):
+        elif self.is_timer:
             self.chat_id, self.actor = as_text(body.get("chat_id")), as_text(body.get("open_id"))
         if len(key := self.scoped(key)) > MAX_NAME:
             key = hashlib.sha256(key.encode()).hexdigest()
@@ -68,11 +69,7 @@ class Envelope:
         self.key = key or uuid.uuid4().hex
 
     def scoped(self, name: str) -> str:
-        return scoped(self.tenant, name)
-
-    @property
-    def is_timer(self) -> bool:
-        return self.type.startswith(TIMER)
+        return scoped(self.tenant, name) if self.tenant else name
 
     @property
     def is_tick(self) -> bool:

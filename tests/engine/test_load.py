@@ -29,6 +29,22 @@ async def test_a_burst_in_one_chat_sheds_none(platform, inbox, count):
     assert handled == list(range(count))
 
 
+@pytest.mark.parametrize("inbox", ["sqlite"], indirect=True)
+async def test_a_burst_is_acknowledged_before_it_is_handled(mock_clock, platform, inbox):
+    client, handled = platform.client(inbox=inbox), trio.Semaphore(0)
+
+    @client.on("tick")
+    async def handler(event):
+        handled.release()
+
+    async with platform.serve(client):
+        deliveries = [await platform.push("tick") for _ in range(1000)]
+        assert set(await codes(*deliveries)) == {200}
+        assert handled.value <= 200  # the clock stands still, so the burst has not ended
+        mock_clock.rate = 1
+        await platform.until(lambda: handled.value == 1000)
+
+
 @on_both
 async def test_hundreds_of_handlers_wait_at_once_and_delay_nothing(platform):
     client, release = platform.client(), anyio.Event()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import logging
 import math
 import os
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 
 import msgspec
 import trio
+from msgspec import structs
 
 from ... import cards
 from ..._base.errors import ApiError, AuthorizationError, InboxError, LarkError
@@ -108,7 +108,7 @@ class Asking:
         if not link.startswith(("https://", "http://")) or not as_text(flow.get("device_code")):
             raise ApiError(f"{bot.login.accounts} gave no link for the user: check the domain")
         # A line of its own, as the call that needs the grant may hold this user's.
-        to = dataclasses.replace(messages.to_receiver(self.open_id, "open_id"), line=link)
+        to = structs.replace(messages.to_receiver(self.open_id, "open_id"), line=link)
         (sent,) = await messages.post(bot, to, self._card(link, flow), messages.random_seed())
         ending = _CLOSED
         try:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
 from typing import TYPE_CHECKING
+
+from msgspec import structs
 
 from ..._api import messages, sending
 from ..._api.sending import SentMessage
@@ -89,7 +90,7 @@ class Conversation:
         if self._root:
             reply = messages.to_message(self._root, in_thread, self._chat_id)
             where = messages.or_to_chat(reply, self._chat_id) if or_send else reply
-        return dataclasses.replace(where, conversation=self._name)
+        return structs.replace(where, conversation=self._name)
 
 
 async def is_followed(event: Event) -> bool:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec import structs
 
 from ..._api import messages
 from ..._api.sending import SentMessage
@@ -210,7 +210,7 @@ class Event:
 
     def _for_card(self, reply: messages.Destination) -> messages.Destination:
         """A click on a card that answers this event belongs to its conversation."""
-        return dataclasses.replace(reply, conversation=self._envelope.conversation)
+        return structs.replace(reply, conversation=self._envelope.conversation)
 
     async def _conclude(self, result: object) -> bytes:
         """What its ack carries, now that its handler has returned `result`."""

@@ -6,10 +6,10 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NoReturn
 
 import trio
+from msgspec import Struct
 from trio_websocket import ConnectionClosed, WebSocketConnection, wrap_client_stream
 from wsproto.utilities import ProtocolError
 
@@ -38,8 +38,7 @@ _LOST = (ConnectionClosed, ProtocolError, trio.BrokenResourceError, trio.ClosedR
 SMALL_PAYLOAD = 4096
 
 
-@dataclass(slots=True)
-class _Reply:
+class _Reply(Struct):
     """An ack goes out on the socket that its event came by."""
 
     connection: Connection

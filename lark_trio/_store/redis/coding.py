@@ -6,6 +6,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import astuple
+
 from ..._base.errors import InboxError, StoreTrouble
 from ..._base.json import Object
 from ..._base.settings import Limits
@@ -42,7 +44,7 @@ class Request:
             "calls": [self._call(call) for call in commit.calls],
             "ends": [self._update(end) for end in commit.ends],
             "additions": [
-                (a.key, a.type, self._place(a.payload), *a[3:]) for a in commit.additions
+                (a.key, a.type, self._place(a.payload), *astuple(a)[3:]) for a in commit.additions
             ],
             "notes": [(*note[:3], self._place(note.result)) for note in commit.notes],
             "fetch": commit.fetch,
@@ -64,7 +66,7 @@ class Request:
             (name, wait.addresses, moment(wait.deadline)) if wait else (name,)
             for name, wait in update.waits.items()
         ]
-        return (*update[:9], self._records(update.records), waits, update.takes)
+        return (*astuple(update)[:9], self._records(update.records), waits, update.takes)
 
     def _receipt(self, receipt: Receipt | None) -> object:
         return receipt and (receipt.key, self._records(receipt.records))

@@ -69,11 +69,15 @@ class Commits:
         return result
 
     def _write(self, commit: Commit, result: Committed) -> None:
-        space, events, now = self.file.space, self.events, commit.now
-        updates = [*commit.updates, *commit.ends]
-        recorded = sum(len(r or b"") + 200 for update in updates for r in update.records.values())
-        called = sum(map(calls.size_of, commit.calls))
-        added = sum(len(addition.payload) + ROW_BYTES for addition in commit.additions)
+        space, now, updates = self.file.space, commit.now, [*commit.updates, *commit.ends]
+        recorded, called, added = 0, sum(map(calls.size_of, commit.calls)), 0
+        for update in updates:
+            for record in update.records.values():
+                recorded += len(record or b"") + 200
+            for wait in filter(None, update.waits.values()):
+                self._next_deadline = min(self._next_deadline, wait.deadline)
+        for addition in commit.additions:
+            added += len(addition.payload) + ROW_BYTES
         if recorded:
             space.has(2 * recorded, 0)
         can_call = not called or space.has(2 * called, RESERVE_FROM_STATE)
@@ -81,17 +85,16 @@ class Commits:
         writes = bool(updates or called or added)
         # An ack and a record cannot be taken back. An end lost with the power means one more run.
         with self.file.transaction(bool(recorded or called or added)) if writes else nullcontext():
-            result.lost = [*result.lost, *events.update(commit.updates, now)]
-            result.answers = [self._call(call, now, can_call) for call in commit.calls]
-            result.passed = [end.key for end in commit.ends if end.passes and self._pass_on(end)]
-            ends = [end for end in commit.ends if end.key not in result.passed]
-            events.update(ends, now)
+            if commit.updates:
+                result.lost = [*result.lost, *self.events.update(commit.updates, now)]
+            if commit.calls:
+                result.answers = [self._call(call, now, can_call) for call in commit.calls]
+            if commit.ends:
+                self._end(commit.ends, now, result)
             if commit.additions:
                 self._add(commit.additions, can_add, now, result)
         if writes:
             space.note_written(recorded + called + added + ROW_BYTES * len(commit.ends))
-        for wait in (wait for update in updates for wait in update.waits.values() if wait):
-            self._next_deadline = min(self._next_deadline, wait.deadline)
 
     def _call(self, call: Call, now: float, has_space: bool) -> list[bytes] | InboxError:
         if not isinstance(call, Change | Append):
@@ -109,9 +112,15 @@ class Commits:
             self.events.record(*call.receipt)
         return answer
 
+    def _end(self, ends: Sequence[Update], now: float, result: Committed) -> None:
+        if self.events.role:
+            result.passed = [end.key for end in ends if end.passes and self._pass_on(end)]
+            ends = [end for end in ends if end.key not in result.passed]
+        self.events.update(ends, now)
+
     def _pass_on(self, end: Update) -> bool:
         """What a client for timers got for a wait, and the wait turned down, is the bot's."""
-        if not self.events.role or not self.roles.has_other_bot():
+        if not self.roles.has_other_bot():
             return False
         if any(event.type.startswith(TIMER) for event in self.events.fetch([end.key])):
             return False
@@ -122,16 +131,18 @@ class Commits:
         self, additions: Sequence[Addition], has_space: bool, now: float, result: Committed
     ) -> None:
         events, ours = self.events, self.events.role
-        known, last = events.known(additions), events.last_seq()
+        known, last = events.known([addition.key for addition in additions]), events.last_seq()
         self.is_caught_up &= last <= self._last_seq
         events.may_have_waits |= bool(self.roles.others)
-        is_for_others = any(not a.is_wanted for a in additions) and self.roles.has_other_bot()
+        has_other_bot: bool | None = None
         rows, seq = [], next_seq(max(last, self.cursor))
         for addition in additions:
-            waiters = events.waiters(addition.addresses)
+            waiters = events.waiters(addition.addresses) if events.may_have_waits else ()
+            if not addition.is_wanted and has_other_bot is None:
+                has_other_bot = self.roles.has_other_bot()
             if addition.key in known:
                 result.added.append(Added.KNOWN)
-            elif not (addition.is_wanted or waiters or is_for_others):
+            elif not (addition.is_wanted or waiters or has_other_bot):
                 result.added.append(Added.REFUSED)
             elif not has_space:
                 result.added.append(Added.FULL)
@@ -140,14 +151,15 @@ class Commits:
                 rows.append((seq, role, addition))
                 result.added.append(Added.STORED if role == ours else Added.RELAYED)
                 if role == ours and self.is_caught_up:
-                    keys = [key for key, its in waiters if its == ours]
+                    keys = [key for key, its in waiters if its == ours] if waiters else ()
                     result.pending.append(Pending(addition.key, seq, keys))
                 self._last_seq, seq = seq, seq + 1
         events.add(rows, now)
 
     def _read(self, commit: Commit, result: Committed) -> None:
-        result.fetched, result.waiting = self.events.fetch(commit.fetch), self._waiting
-        result.more = not self.is_caught_up
+        result.waiting, result.more = self._waiting, not self.is_caught_up
+        if commit.fetch:
+            result.fetched = self.events.fetch(commit.fetch)
         if commit.room is None:
             return
         if not self.is_caught_up:

@@ -5,10 +5,12 @@ It makes few statements: each one gives up the GIL, and then waits for the busy 
 
 from __future__ import annotations
 
+import functools
 import math
+import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any, TypeVar
 
@@ -17,6 +19,11 @@ from ..operating import CANCELLED, TAKEN
 from .file import File
 
 T = TypeVar("T")
+
+#: A statement has up to `FEW` variables, or exactly `MANY`, as each size is compiled and kept.
+#: Both hold whole rows of 2, 3 and 6 cells. An older SQLite allows 999.
+FEW = 990
+MANY = 3000 if sqlite3.sqlite_version_info >= (3, 32) else FEW
 
 _UNFINISHED = "+state IN ('pending', 'waiting')"
 _WHOLE = (
@@ -35,42 +42,36 @@ class SqliteEvents:
 
     # Writing
 
-    def known(self, additions: Sequence[Addition]) -> set[str]:
-        return {
-            key
-            for some in _slices(additions, 1)
-            for (key,) in self._rows(
-                f"SELECT key FROM events WHERE app = ? AND key IN ({_repeat('?', some)})",
-                *(addition.key for addition in some),
-            )
-        }
+    def known(self, keys: Sequence[str]) -> set[str]:
+        found: set[str] = set()
+        for marks, some in _slices(keys):
+            query = f"SELECT key FROM events WHERE app = ? AND key IN ({marks})"
+            found.update(*self._rows(query, *some))
+        return found
 
     def last_seq(self) -> int:
         return self._db.execute("SELECT max(seq) FROM events").fetchall()[0][0] or 0
 
     def add(self, rows: Sequence[tuple[int, str, Addition]], now: float) -> None:
         """Each with its `seq` and its role."""
-        for some in _slices(rows, 6):
+        events: list[object] = []
+        payloads: list[object] = []
+        for seq, role, new in rows:
+            events += seq, role, new.key, new.type, new.chat, new.user
+            payloads += seq, new.payload, "\n".join(new.addresses)
+        for marks, cells in _slices(events, 6):
             self._db.execute(
                 "INSERT INTO events (app, state, came, changed, seq, role, key, type, chat, user) "
-                f"SELECT ?, 'pending', ?, ?, * FROM (VALUES {_repeat('(?,?,?,?,?,?)', some)})",
-                [
-                    *(self._app, now, now),
-                    *(
-                        c
-                        for seq, role, a in some
-                        for c in (seq, role, a.key, a.type, a.chat, a.user)
-                    ),
-                ],
+                f"SELECT ?, 'pending', ?, ?, * FROM (VALUES {marks})",
+                (self._app, now, now, *cells),
             )
-            self._db.execute(
-                f"INSERT INTO payloads VALUES {_repeat('(?,?,?)', some)}",
-                [c for seq, _, a in some for c in (seq, a.payload, "\n".join(a.addresses))],
-            )
+        for marks, cells in _slices(payloads, 3):
+            self._db.execute(f"INSERT INTO payloads VALUES {marks}", cells)
 
     def update(self, updates: Sequence[Update], now: float) -> list[str]:
         """Returns the keys of those that have ended already."""
-        alike, lost = defaultdict[tuple[object, ...], list[str]](list), []
+        alike: dict[tuple[str, int, int, str, str], list[str]] = defaultdict(list)
+        lost = []
         for update in updates:
             if update.records or update.waits or update.takes or update.asks:
                 if not self.is_unfinished(update.key):
@@ -79,16 +80,17 @@ class SqliteEvents:
                 self.record(update.key, update.records)
                 self._set_waits(update)
                 alike["done", 0, 0, "", TAKEN + update.key] += update.takes
-            alike[update[1:6]].append(update.key)
+            status = update.state, update.failures, update.starts, update.error, update.handler
+            alike[status].append(update.key)
         for (state, failures, starts, error, handler), keys in alike.items():
             # After a restart, the caller knows neither the last error nor the handler.
             values = state, failures, starts, error or None
             name = handler if handler or state == "done" else None
-            for some in _slices(keys, 1):
+            for marks, some in _slices(keys):
                 self._db.execute(
                     "UPDATE events SET state = ?, failures = ?, starts = ?, "
                     "error = coalesce(?, error), handler = coalesce(?, handler), changed = ? "
-                    f"WHERE app = ? AND key IN ({_repeat('?', some)}) AND {_UNFINISHED}",
+                    f"WHERE app = ? AND key IN ({marks}) AND {_UNFINISHED}",
                     (*values, name, now, self._app, *some),
                 )
         return lost
@@ -99,17 +101,12 @@ class SqliteEvents:
         )
 
     def record(self, key: str, records: Mapping[str, bytes | None]) -> None:
-        for some in _slices([name for name, record in records.items() if record is None], 1):
-            query = (
-                f"DELETE FROM journal WHERE app = ? AND key = ? AND name IN ({_repeat('?', some)})"
-            )
-            self._rows(query, key, *some)
-        for pairs in _slices([pair for pair in records.items() if pair[1] is not None], 2):
-            self._rows(
-                f"REPLACE INTO journal SELECT ?, ?, * FROM (VALUES {_repeat('(?,?)', pairs)})",
-                key,
-                *(cell for pair in pairs for cell in pair),
-            )
+        for marks, names in _slices([name for name, record in records.items() if record is None]):
+            query = f"DELETE FROM journal WHERE app = ? AND key = ? AND name IN ({marks})"
+            self._rows(query, key, *names)
+        kept = [cell for pair in records.items() if pair[1] is not None for cell in pair]
+        for marks, cells in _slices(kept, 2):
+            self._rows(f"REPLACE INTO journal SELECT ?, ?, * FROM (VALUES {marks})", key, *cells)
 
     def _set_waits(self, update: Update) -> None:
         for name, wait in update.waits.items():
@@ -200,8 +197,8 @@ class SqliteEvents:
         query = "SELECT name, record FROM journal WHERE app = ? AND key = ?"
         found = self.waiters(addresses.split("\n") if addresses else ())
         waiters = [waiter for waiter, role in found if role == self.role]
-        event = Pending(key, seq, waiters, True, "", *fields)
-        return event._replace(journal=self._rows(query, key)) if has_journal else event
+        fields.append(self._rows(query, key) if has_journal else ())
+        return Pending(key, seq, waiters, True, "", *fields)
 
     def _rows(self, query: str, *args: object) -> list[Any]:
         """For a statement whose first variable is the app."""
@@ -213,11 +210,15 @@ def next_seq(last: int) -> int:
     return max(last + 1, time.time_ns() // 1000)
 
 
-def _slices(rows: Sequence[T], columns: int) -> Iterator[Sequence[T]]:
-    """Few enough for the 999 variables that an older SQLite allows a statement."""
-    size = 990 // columns
-    return (rows[start : start + size] for start in range(0, len(rows), size))
+def _slices(cells: Sequence[T], columns: int = 1) -> list[tuple[str, Sequence[T]]]:
+    """Whole rows, few enough for one statement, and their placeholders."""
+    if len(cells) <= FEW:
+        return [(_marks(len(cells), columns), cells)] if cells else []
+    size = MANY if len(cells) >= MANY else FEW
+    return [(_marks(size, columns), cells[:size]), *_slices(cells[size:], columns)]
 
 
-def _repeat(placeholder: str, rows: Sized) -> str:
-    return ",".join([placeholder] * len(rows))
+@functools.lru_cache(maxsize=64)
+def _marks(cells: int, columns: int) -> str:
+    row = "?" if columns == 1 else f"({','.join('?' * columns)})"
+    return ",".join([row] * (cells // columns))

@@ -52,8 +52,7 @@ class SqliteStore:
             try:
                 yield
             finally:
-                with trio.CancelScope(shield=True):
-                    await self._thread.run(self._close)
+                await self._thread.run(self._close)
         finally:
             self._thread.close()
 
@@ -80,7 +79,11 @@ class SqliteStore:
     @asynccontextmanager
     async def operated(self) -> AsyncIterator[Operations]:
         async with self.opened(""):
-            yield SqliteOperations(self._commits.file, self._run)
+            yield SqliteOperations(self._commits.file, self._operate)
+
+    async def _operate(self, fn: Callable[[], T]) -> T:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        return await self._run(fn)
 
     async def _run(self, fn: Callable[[], T]) -> T:
         try:
@@ -92,6 +95,7 @@ class SqliteStore:
             ) from None
 
     async def _starting(self, fn: Callable[[], T]) -> T:
+        await trio.lowlevel.checkpoint_if_cancelled()
         try:
             return await self._thread.run(fn)
         except (sqlite3.Error, OSError) as error:

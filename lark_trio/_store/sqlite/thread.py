@@ -31,8 +31,7 @@ class Thread:
 
     @trio.lowlevel.enable_ki_protection
     async def run(self, fn: Callable[[], T]) -> T:
-        """Once begun it cannot be cancelled, so its caller always learns how it ended."""
-        await trio.lowlevel.checkpoint_if_cancelled()
+        """It cannot be cancelled, so its caller always learns how it ended."""
         self._work.put((trio.lowlevel.current_task(), fn))
         return cast(T, await trio.lowlevel.wait_task_rescheduled(_refuse))
 
