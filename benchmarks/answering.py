@@ -13,7 +13,7 @@ from .api import Api
 from .gateway import event, frames
 from .subject import start
 
-#: These cost several times what the others do, so they get one turn, with fewer replies.
+#: These cost several times what the others do, so they get fewer replies, and one turn at streams.
 SLOW = ("lark_oapi", "channel")
 #: The replies of one turn, by how many messages come at once. A channel holds each for 600 ms.
 TURNS = {"lark_oapi": {1: 50, 50: 50}, "channel": {1: 4, 50: 50}}
@@ -88,7 +88,7 @@ async def replies(gateway, kinds, scale, repeats):
             await bot.replies(int((4000 if kind == "node" else 50) * scale), 50)
         for repeat in range(repeats):
             for at_once, figure in ((1, "sparse"), (50, "burst")):
-                for kind, bot in _turn(bots, repeat).items():
+                for kind, bot in bots.items():
                     count = int(TURNS.get(kind, TURN)[at_once] * scale)
                     bot.figures[figure].append(await bot.replies(count, at_once))
             for bot in bots.values():

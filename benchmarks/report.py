@@ -99,8 +99,7 @@ def _answering_targets(results):
             seconds = streams[kind]["between updates"]
             yield f"100 streams, {kind}, s between updates, {tag}", seconds, 0.3
         for figure in ("sparse", "burst") if replies else ():
-            best = min(median(replies[peer][figure]) for peer in ("lark_oapi", "channel"))
-            values = [own / best for own in replies["trio"][figure]]
+            values = ratio(replies, figure, "trio", "lark_oapi", "channel")
             yield f"Reply CPU / best Python peer, {figure}, {tag}", values, 0.6
         more = 1.1 if suffix == "tls" else 1  # for Trio's own TLS stream
         for work, clients, figure, kind, limit in (

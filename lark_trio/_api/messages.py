@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import uuid
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import trio
 from msgspec import Struct, structs
@@ -48,7 +47,7 @@ class Destination(Struct, frozen=True):
         return f"{self.path} {self.fields}"
 
 
-class Draft(NamedTuple):
+class Draft(Struct, frozen=True):
     """What is to be sent, and for each of its messages the bytes that tell a repeat."""
 
     parts: Sequence[Part | files.Media]
@@ -120,7 +119,7 @@ async def deliver(
 ) -> list[Object]:
     """Each ``uuid`` comes from `seed` and what its message says, so the platform drops a repeat."""
     sent = []
-    for index, (part, identity) in enumerate(zip(*what, strict=True)):
+    for index, (part, identity) in enumerate(zip(what.parts, what.identities, strict=True)):
         if not isinstance(part, Part):
             part, _ = await files.as_part(transport, part)
         digest = hashlib.sha256(f"{seed}\0{destination.line}\0{index}\0".encode() + identity)

@@ -28,7 +28,8 @@ def template_of(path: str) -> str:
 def _segment(name: str, value: object) -> str:
     if not isinstance(value, str | int) or value in ("", ".", ".."):
         raise ValueError(f"{name} must be an id, not {value!r}")
-    return quote(str(value), safe="")
+    text = str(value)
+    return text if text.isascii() and text.isidentifier() else quote(text, safe="")
 
 
 @functools.lru_cache(maxsize=256)

@@ -58,8 +58,8 @@ class Trial:
         seed = seed or messages.random_seed()
         await trio.lowlevel.checkpoint()
         with uninterrupted():
-            parts, identities = await messages.draft(content)
-            alike = messages.Draft(parts, [b""] * len(identities))
+            parts = (await messages.draft(content)).parts
+            alike = messages.Draft(parts, [b""] * len(parts))
             sent = await messages.deliver(self.transport, self.chat, alike, seed)
             return self.note(sent[0])
 

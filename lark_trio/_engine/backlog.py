@@ -61,12 +61,12 @@ class Backlog:
         There is half as much again `for_answers`, which may lie behind other events in the store.
         """
         limits, share = self._limits, 1.5 if for_answers else 1
-        events = int(share * limits.queue_events) - self._count + with_slots
+        events = int(share * limits.queue_events) - self.count + with_slots
         return max(0, events), max(0, int(share * limits.queue_bytes) - self._bytes)
 
     def is_roomy(self, event: Envelope) -> bool:
         """A quick test for the usual case. If it says no, `fits` has the last word."""
-        return not self._count or self._share(event, 0) < TIMERS
+        return not self.count or self._share(event, 0) < TIMERS
 
     def fits(self, event: Envelope, with_slots: int) -> bool:
         share = self._share(event, with_slots)
@@ -81,7 +81,8 @@ class Backlog:
         return self._share(event, self._limits.concurrency) < 2
 
     @property
-    def _count(self) -> int:
+    def count(self) -> int:
+        """Those that take room."""
         return len(self.jobs) - len(self.resting)
 
     def _weigh(self, job: Job, sign: int) -> None:
@@ -94,5 +95,5 @@ class Backlog:
     def _share(self, event: Envelope, with_slots: int) -> float:
         return max(
             (self._bytes + len(event.raw)) / self._limits.queue_bytes,
-            (self._count - with_slots) / self._limits.queue_events,
+            (self.count - with_slots) / self._limits.queue_events,
         )

@@ -9,24 +9,26 @@ from typing import NoReturn
 import trio
 
 from .._base.source import Reply
-from .lines import Lines
+from .shared import Shared
 from .supply import Supply
 
-#: So many events within this time are a burst.
+#: So many events within this time are a burst, unless the handlers have caught up meanwhile.
 BURST, BURST_TIME = 100, 0.1
 #: The longest that one holds handlers back.
 LONGEST_HOLD = 10.0
 
 
 class Bursts:
-    def __init__(self, lines: Lines, supply: Supply) -> None:
-        self._lines = lines
+    def __init__(self, shared: Shared, supply: Supply) -> None:
+        self._lines, self._backlog = shared.lines, shared.backlog
         self._supply = supply
         self._count, self._began = 0, -math.inf
         self._tell, self._bursts = trio.open_memory_channel[Reply](1)
 
     def note(self, reply: Reply) -> None:
         """An event has come whose ack waits for nothing but the store."""
+        if self._backlog.count == 1:
+            self._count, self._began = 0, reply.arrived
         self._count += 1
         if self._count == BURST:
             if reply.arrived - self._began < BURST_TIME:

@@ -27,7 +27,7 @@ class Intake:
         self._shared = shared
         self._supply = supply
         self._status = status
-        self.bursts = Bursts(shared.lines, supply)
+        self.bursts = Bursts(shared, supply)
         self._has_only_timers = shared.handlers.has_only_timers
         self._shed_count, self._warned = 0, -math.inf
 

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 import trio
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from .._base.clock import Clock
 from .._bot.routing.places import Place, Priority
@@ -92,7 +93,7 @@ class Turn:
         job.is_blocked = is_blocked
         if after:
             job.not_before = self._lines.clock.now() + after
-            place = place._replace(priority=max(place.priority, Priority.URGENT), awaitable=False)
+            place = replace(place, priority=max(place.priority, Priority.URGENT), awaitable=False)
         self._lines.add(job, place)
         for other in self.later:
             self._lines.add(other, other.place)
@@ -278,11 +279,9 @@ class Lines:
             self._holds = {holder: end for holder, end in self._holds.items() if end > now}
             for line in self._put_off.reached(now):
                 self._review(line)
-        if self._under_way < self._concurrency:
-            for due in self._due:
-                if due or self._holds:
-                    return due
-        return None
+        if self._under_way >= self._concurrency:
+            return None
+        return self._due[Priority.PROMPT] if self._holds else next(filter(None, self._due), None)
 
     def _start_turn(self) -> Turn | None:
         """A run that has rested gets its turn back here, as it has a task already."""

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 import trio
+from msgspec.structs import replace
 
 from .._base.errors import InboxError
 from .._base.story import Outcome
@@ -135,7 +136,7 @@ class Supply:
         """Store these and acknowledge them, and put in line whatever the store has for us."""
         shared, room = self._shared, self._room(jobs)
         losses = self._losses
-        result = await self._commit([self._addition(job) for job in jobs], room)
+        result = await self._commit([*map(self._addition, jobs)], room)
         pending = result.pending if losses == self._losses and not self.is_closed else []
         now = self._inbox.clock.now()
         arrived = [(job, event.waiters) for event in pending if (job := self._take_in(event, now))]
@@ -160,7 +161,7 @@ class Supply:
         for job, _ in arrived:
             place = shared.handlers.place(job.envelope, handler := job.handler)
             if not job.is_lost:  # and one that has begun to run is no wait's answer
-                shared.line_up(job, place._replace(awaitable=False) if handler else place)
+                shared.line_up(job, replace(place, awaitable=False) if handler else place)
         if self._committed:
             self._committed.unpark_all()
         is_more = (result.more or overdue) and not self.is_closed
@@ -257,10 +258,10 @@ class Supply:
             self._losses_told = self._losses
             self._inbox.store.start_over()
         events, size = shared.backlog.room(shared.lines.slots_spoken_for, shared.waits.any_open)
-        return Room(
-            min(events, pace.rows) + len(adding),
-            min(size, pace.bytes) + sum(len(job.envelope.raw) for job in adding),
-        )
+        size = min(size, pace.bytes)
+        for job in adding:
+            size += len(job.envelope.raw)
+        return Room(min(events, pace.rows) + len(adding), size)
 
     def _not_in_hand(self, overdue: Sequence[str]) -> list[str]:
         known, keys = self._shared.backlog.jobs, () if self._inbox.is_stopping else overdue

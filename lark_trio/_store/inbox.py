@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import math
 from collections import OrderedDict
@@ -126,7 +127,8 @@ class Inbox:
             self._calls.fail(calls, self._cut_off())
             return result
         self.pace.note_success(trio.current_time() - began)
-        self._calls.answer(calls, result.answers)
+        if calls:
+            self._calls.answer(calls, result.answers)
         for entry, update, waiters in taken:
             entry.is_fetched &= entry in self._changed
             self._ended.difference_update(update.takes)
@@ -206,11 +208,11 @@ class Inbox:
                 break
             del self._unhurried[entry]
             self._changed.setdefault(entry, [])
-        fits = len(self._changed) <= self.pace.rows
-        calls = self._calls.take(self.pace) if fits and self._calls else []
-        taken, calling = [], self._calls.keys() if self._calls else ()
-        for entry in list(self._changed)[: self.pace.rows]:
-            if not (fits and entry.has_ended and entry.key in calling):
+        taken, calls, calling = [], [], set()
+        if self._calls and len(self._changed) <= self.pace.rows:
+            calls, calling = self._calls.take(self.pace), self._calls.keys()
+        for entry in list(itertools.islice(self._changed, self.pace.rows)):
+            if not (entry.key in calling and entry.has_ended):
                 taken.append((entry, entry.take_update(), self._changed.pop(entry)))
         if self._changed or self._calls:
             self.want_commit()

@@ -20,5 +20,5 @@ class Pace:
         self.rows, self.bytes = max(1, self.rows // 4), max(4096, self.bytes // 4)
 
     def note_success(self, seconds: float) -> None:
-        if seconds < QUICK:
+        if seconds < QUICK and (self.rows < MAX_ROWS or self.bytes < MAX_BYTES):
             self.rows, self.bytes = min(MAX_ROWS, 2 * self.rows), min(MAX_BYTES, 2 * self.bytes)

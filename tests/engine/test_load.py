@@ -40,7 +40,7 @@ async def test_a_burst_is_acknowledged_before_it_is_handled(mock_clock, platform
     async with platform.serve(client):
         deliveries = [await platform.push("tick") for _ in range(1000)]
         assert set(await codes(*deliveries)) == {200}
-        assert handled.value <= 200  # the clock stands still, so the burst has not ended
+        assert handled.value < 500  # the clock stands still, so the burst has not ended
         mock_clock.rate = 1
         await platform.until(lambda: handled.value == 1000)
 

@@ -70,8 +70,9 @@ class _Token:
         self._born = (time.time(), trio.current_time())
 
     def age(self) -> float:
-        same_run = self._run is trio.lowlevel.current_trio_token()
-        return max(time.time() - self._born[0], (trio.current_time() - self._born[1]) * same_run)
+        by_wall, by_trio = time.time() - self._born[0], trio.current_time() - self._born[1]
+        is_moved = by_trio > by_wall + 0.01 and self._run is trio.lowlevel.current_trio_token()
+        return by_trio if is_moved else by_wall
 
 
 class Expiring:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from ..._journal.effects import digest
 from ..._wire.envelope import CARD_ACTION, TIMER, Envelope
 from ..events.context import Context, Run
@@ -62,7 +64,7 @@ class Handlers:
         plan = self.plan(event.type)
         route = plan.named(handler) if handler else plan.certain
         if not plan.routes or (handler and route is None):
-            return place_of(event, None)._replace(priority=Priority.PROMPT)
+            return replace(place_of(event, None), priority=Priority.PROMPT)
         if plan.has_conversations and event.type == CARD_ACTION:  # it has to be looked up
             return unrouted(event)
         if route is not None and not callable(route.handler.order):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ..._wire.envelope import CARD_ACTION, MESSAGE, Envelope
 from .routes import Order, Route
@@ -22,7 +23,7 @@ class Priority(enum.IntEnum):
     LATER = 3
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True):
     #: Events with the same line run one at a time. An empty one waits for nothing but a slot.
     line: str = ""
     priority: Priority = Priority.NORMAL
