@@ -24,6 +24,25 @@ def isolated(monkeypatch, tmp_path, tmp_path_factory):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def on_sqlite(request, monkeypatch, tmp_path_factory):
+    """A client of the platform's that names no inbox gets what users get: a file of its own.
+
+    Not so where the test kit's own default is tested, nor on a mock clock, which would jump while
+    the file's thread works.
+    """
+    is_of_the_kit = request.path.parent.name in ("testing", "docs")
+    if is_of_the_kit or {"clock", "mock_clock"} & set(request.fixturenames):
+        return
+    make = Platform.client
+
+    def client(self, *, inbox=None, **options):
+        inbox = inbox or f"sqlite:///{tmp_path_factory.mktemp('inbox')}/bot.db"
+        return make(self, inbox=inbox, **options)
+
+    monkeypatch.setattr(Platform, "client", client)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def interruptible():
     """A shell's background job ignores Ctrl-C, and so would the bots that the tests start."""

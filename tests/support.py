@@ -117,6 +117,10 @@ async def codes(*deliveries):
     return [(await delivery.ack()).code for delivery in deliveries]
 
 
+async def outcomes(*deliveries):
+    return [await delivery.handled() for delivery in deliveries]
+
+
 async def eventually(condition, timeout=20):
     """For what the platform cannot see, and so cannot be waited for with `platform.until`."""
     sleep = trio.sleep if trio.lowlevel.in_trio_run() else asyncio.sleep

@@ -125,7 +125,7 @@ async def test_a_retry_never_posts_twice(clock, platform, api, chat, fault):
 
 
 async def test_a_handler_that_runs_again_does_not_repeat_itself(platform, chat):
-    client, runs = platform.client(timing=lark_trio.Timing(ack_deadline=9)), []
+    client, runs = platform.client(), []
 
     @client.on_message()
     async def handler(message):
@@ -136,7 +136,7 @@ async def test_a_handler_that_runs_again_does_not_repeat_itself(platform, chat):
 
     async with platform.serve(client):
         delivery = await chat.say("hi")
-        assert (await codes(delivery), await delivery.handled()) == ([500], "handled")
+        assert await delivery.handled() == "handled"
     assert [m.text or m.kind for m in chat.messages] == ["same", "same", "image", "run 1", "run 2"]
 
 

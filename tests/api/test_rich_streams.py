@@ -5,7 +5,17 @@ import json
 import anyio
 import pytest
 import trio
-from support import MESSAGE, codes, durable_inboxes, eventually, every_inbox, on_both, texts, toast
+from support import (
+    MESSAGE,
+    codes,
+    durable_inboxes,
+    eventually,
+    every_inbox,
+    on_both,
+    outcomes,
+    texts,
+    toast,
+)
 
 import lark_trio
 from lark_trio import Limits, Timing, cards
@@ -79,7 +89,7 @@ async def test_an_answer_that_is_not_stopped_keeps_its_slot_and_loses_its_button
 
     async with platform.serve(client):
         chats = [platform.chat(), platform.chat()]
-        await codes(*[await chat.say("hi") for chat in chats])
+        await outcomes(*[await chat.say("hi") for chat in chats])
     assert [(visible(chat), chat.messages[0].buttons) for chat in chats] == [(["hi"], [])] * 2
     assert ends == [1, False] * 2
 
@@ -331,7 +341,7 @@ async def test_or_to_its_topic(platform, chat, root_too):
 
     async with platform.serve(client):
         root = (await chat.say("root")).message_id
-        await codes(await chat.send("text", {"text": "?"}, thread_id="omt_1", root_id=root))
+        await outcomes(await chat.send("text", {"text": "?"}, thread_id="omt_1", root_id=root))
     (answer,) = chat.messages
     assert (answer.reply_to, answer.in_thread) == ((None, False) if root_too else (root, True))
 

@@ -6,7 +6,7 @@ import os
 import anyio
 import pytest
 import trio
-from support import codes, on_both
+from support import on_both, outcomes
 
 from lark_trio import ApiError, Video, cards
 
@@ -89,7 +89,7 @@ async def received_file(platform, client):
         found.extend(message.attachments)
 
     async with platform.serve(client):
-        await codes(await platform.chat().send_file("pay.csv", b"data"))
+        await outcomes(await platform.chat().send_file("pay.csv", b"data"))
         await platform.until(lambda: found)
     return found[0]
 

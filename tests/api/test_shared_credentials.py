@@ -8,13 +8,13 @@ import pytest
 from acting import RESEND, SCOPE, as_sender, cards_in, log_in, refreshes, said, sent_to, whoami
 from support import (
     MESSAGE,
-    codes,
     credentials,
     durable_inboxes,
     eventually,
     every_inbox,
     message_body,
     on_both,
+    outcomes,
     recorder,
     run_cli,
 )
@@ -138,8 +138,8 @@ async def test_the_same_ids_in_two_tenants_are_two_events(platform, inbox):
     seen = recorder(client)
     async with platform.serve(client, webhook=True):
         for tenant in ("a", "b", "a"):
-            await codes(await platform.push(MESSAGE, message_body(), tenant=tenant))
-            await codes(await platform.push("other", event_id="e1", tenant=tenant))
+            await outcomes(await platform.push(MESSAGE, message_body(), tenant=tenant))
+            await outcomes(await platform.push("other", event_id="e1", tenant=tenant))
         await eventually(lambda: len(seen) >= 4, 10)
     assert sorted(event.tenant_key for event in seen) == list("aabb")
 

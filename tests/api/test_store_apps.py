@@ -6,7 +6,7 @@ import logging
 import anyio
 import pytest
 from acting import RESEND, SCOPE, as_sender, said, sent_to, whoami
-from support import CLICK, codes, credentials, eventually, on_both, recorder, run_cli
+from support import CLICK, codes, credentials, eventually, on_both, outcomes, recorder, run_cli
 
 from lark_trio import (
     ApiError,
@@ -75,10 +75,10 @@ async def test_each_kind_of_envelope_names_its_tenant(platform):
     seen = recorder(client)
     outsider = {"operator": {"open_id": "ou_guest", "tenant_key": "elsewhere"}}
     async with platform.serve(client, webhook=True):
-        await codes(await platform.push("new", tenant="a"))
-        await codes(await platform.push("app_open", schema=1, tenant="b"))
-        await codes(await platform.push(CLICK, outsider, tenant="c"))
-        await codes(await platform.push("nobodys", tenant=""))
+        await outcomes(await platform.push("new", tenant="a"))
+        await outcomes(await platform.push("app_open", schema=1, tenant="b"))
+        await outcomes(await platform.push(CLICK, outsider, tenant="c"))
+        await outcomes(await platform.push("nobodys", tenant=""))
         assert [await where(event.api) for event in seen[:3]] == list("abc")
         assert [event.tenant_key for event in seen] == [*"abc", ""]
         with pytest.raises(ConfigError, match="for_tenant"):

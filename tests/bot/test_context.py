@@ -8,7 +8,7 @@ import pytest
 import trio
 from media import FILM, OPUS
 from pages import run
-from support import codes, on_both, recorder, run_cli
+from support import on_both, outcomes, recorder, run_cli
 
 import lark_trio
 from lark_trio import ApiError, Audio, File, Markdown, Mention, Video, cards
@@ -31,7 +31,7 @@ async def test_the_quoted_message(platform):
     seen = recorder(client)
     async with platform.serve(client):
         file = await chat.send_file("a.txt", b"data", deliver=False)
-        await codes(await chat.say("this", quote=file), await chat.say("plain"))
+        await outcomes(await chat.say("this", quote=file), await chat.say("plain"))
     quoting, alone = sorted(seen, key=lambda message: message.parent_id is None)
     parent = await quoting.parent()
     assert isinstance(parent, lark_trio.Message)
@@ -68,8 +68,8 @@ async def test_a_reply_to_the_parent_is_once_for_each_question(platform):
     async with platform.serve(client):
         news = await chat.say("news", deliver=False)
         first = await chat.say("a", quote=news)
-        assert await codes(first) + await codes(await first.redeliver()) == [500, 200]
-        await codes(await chat.say("b", quote=news))
+        assert await outcomes(first) == ["handled"]
+        await outcomes(await chat.say("b", quote=news))
     assert [(m.text, m.reply_to) for m in chat.messages] == [("42", news.message_id)] * 2
 
 
@@ -179,7 +179,7 @@ async def test_topics(platform):
     async with platform.serve(client):
         root = await chat.say("a")
         first = await chat.next_message()
-        await codes(await chat.say("b", topic=first))
+        await outcomes(await chat.say("b", topic=first))
     assert first.thread_id.startswith("omt_")
     assert [m.thread_id for m in seen] == [None, first.thread_id]
     assert seen[1].parent_id == seen[1].data["message"]["root_id"] == root.message_id
@@ -281,13 +281,13 @@ async def test_comments(platform):
         await comment.reply(f"<{comment.sender.open_id}> {comment.text} {comment.quote}")
 
     async with platform.serve(client):
-        await codes(await chat.comment("skip"))
+        await outcomes(await chat.comment("skip"))
         first = await chat.comment("aside", quote="p", mention_bot=False)
         for _ in range(25):
-            await codes(await chat.comment("aside", under=first, mention_bot=False))
-        await codes(await chat.as_user("Bo").comment("why?", under=first))
+            await outcomes(await chat.comment("aside", under=first, mention_bot=False))
+        await outcomes(await chat.as_user("Bo").comment("why?", under=first))
         assert (chat.comments, count(platform, "/replies")) == (["<ou_bo> why? p"], 3)
-        await codes(await chat.comment("x" * 10_000))
+        await outcomes(await chat.comment("x" * 10_000))
     assert [len(text) for text in chat.comments[1:]] == [10_000, 10]
     assert count(platform, "/replies") == 3
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 import trio
-from support import MESSAGE, codes, message_body, on_both, recorder
+from support import MESSAGE, codes, message_body, on_both, outcomes, recorder
 
 from lark_trio import ApiError, Mention, filters
 from lark_trio._bot.events.own import is_own, may_be_own
@@ -98,7 +98,7 @@ async def comments_got(platform, body):
         seen.append(comment)
 
     async with platform.serve(client):
-        await codes(await platform.push(COMMENT, body, app_id=APP))
+        await outcomes(await platform.push(COMMENT, body, app_id=APP))
         await trio.sleep(3)
     return seen
 
@@ -187,6 +187,6 @@ async def test_what_it_costs_to_tell_that_an_event_is_anothers(
     client = platform.client()
     seen = recorder(client)
     async with platform.serve(client):
-        await codes(await platform.push(kind, body))
+        await outcomes(await platform.push(kind, body))
     assert (may_be_own(seen[0]._envelope), await is_own(seen[0])) == (may_be, False)
     assert count(platform, "/bot/v3/info") == requests

@@ -1,5 +1,5 @@
 import pytest
-from support import codes, on_both
+from support import on_both, outcomes
 
 import lark_trio
 from lark_trio import filters
@@ -70,7 +70,7 @@ async def test_a_routers_help_has_its_own_name_filters_and_commands(platform):
     client.include(admin)
     async with platform.serve(client):
         chat = platform.chat("Ann", group=True)
-        await codes(await chat.say("/help"), await chat.as_user("Bo").say("/tools"))
+        await outcomes(await chat.say("/help"), await chat.as_user("Bo").say("/tools"))
         assert (await answer(chat, "/tools")).text == "/ban - Ban\n/tools - This list"
     assert len(chat.messages) == 1
 

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import anyio
 import pytest
 import trio
-from support import CLICK, MESSAGE, codes, message_body, on_both, toast
+from support import CLICK, MESSAGE, codes, message_body, on_both, outcomes, toast
 
 import lark_trio
 from lark_trio import Limits, Timing, cards, filters
@@ -145,13 +145,13 @@ async def test_the_other_typed_events(platform, client):
     async with platform.serve(client):
         await platform.push("im.chat.member.bot.added_v1", {"chat_id": chat.id, "name": "Team"})
         greeting = await chat.next_message()
-        await codes(await chat.react(greeting, "OK"))
+        await outcomes(await chat.react(greeting, "OK"))
         for key in ("other", "help"):
             await platform.push(
                 "application.bot.menu_v6", {"operator": {"operator_id": ann}, "event_key": key}
             )
         assert (greeting.text, (await chat.next_message()).text) == ("hello Team", "help")
-        await codes(await platform.push("im.chat.member.bot.deleted_v1", {"chat_id": "oc_9"}))
+        await outcomes(await platform.push("im.chat.member.bot.deleted_v1", {"chat_id": "oc_9"}))
     assert seen == [(True, "OK", "ou_ann"), "oc_9"]
 
 
@@ -206,10 +206,9 @@ async def test_a_mention_is_not_missed_when_the_bots_id_cannot_be_fetched(platfo
     platform.fail("/bot/v3/info", code=99991401)
     async with platform.serve(client):
         chat = platform.chat(group=True)
-        delivery = await chat.say("hi", mention_bot=True)
-        assert await codes(delivery) == [500]
-        await delivery.redeliver()
+        await chat.say("hi", mention_bot=True)
         assert (await chat.next_message()).text == "here"
+    assert client.stats.events[MESSAGE, "failed"] == 1
 
 
 async def test_middleware_the_error_hook_and_the_lifespan(platform, client):
@@ -418,7 +417,7 @@ async def test_an_id_matches_its_own_kind_and_tenant(platform, listed, ids, tena
     }
     async with platform.serve(client):
         for kind, body in bodies.items():
-            await codes(await platform.push(kind, body, tenant="ours"))
+            await outcomes(await platform.push(kind, body, tenant="ours"))
     assert seen == (list(bodies) if passes else [])
 
 
@@ -434,7 +433,7 @@ async def test_a_user_id_lets_nobody_into_a_store_app(platform):
         for who in ("ou_eve", "ou_bo"):
             sender = {"sender_id": {"open_id": who, "user_id": "ann"}, "tenant_key": "any"}
             body = message_body(f"om_{who}") | {"sender": sender}
-            await codes(await platform.push(MESSAGE, body, tenant="any"))
+            await outcomes(await platform.push(MESSAGE, body, tenant="any"))
     assert seen == ["ou_bo"]
 
 
@@ -447,5 +446,5 @@ async def test_a_group_that_has_only_translated_names(platform):
         seen.append(event.chat_name)
 
     async with platform.serve(client):
-        await codes(await platform.push("im.chat.member.bot.added_v1", body))
+        await outcomes(await platform.push("im.chat.member.bot.added_v1", body))
     assert seen == ["Ops"]

@@ -1,7 +1,7 @@
 """The bot never handles what it did itself."""
 
 import pytest
-from support import MESSAGE, codes, message_body, on_both, recorder
+from support import MESSAGE, codes, message_body, on_both, outcomes, recorder
 
 APP = "cli_ours"
 COMMENT = "drive.notice.comment_add_v1"
@@ -57,10 +57,10 @@ async def test_an_echo_bot_does_not_answer_itself(platform):
     async with platform.serve(client):
         await chat.say("one")
         answer = await chat.next_message()
-        await codes(
+        await outcomes(
             await platform.push(MESSAGE, sent_by("bot", answer.id, chat.id, open_id="ou_bot"))
         )
-        await codes(await chat.say("two"))
+        await outcomes(await chat.say("two"))
     assert [message.text for message in chat.messages] == ["one", "two"]
 
 

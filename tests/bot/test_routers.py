@@ -4,7 +4,7 @@ from collections import Counter
 
 import anyio
 import pytest
-from support import CLICK, MESSAGE, both_sources, codes, eventually, on_both, texts
+from support import CLICK, MESSAGE, both_sources, eventually, on_both, outcomes, texts
 
 import lark_trio
 from lark_trio import Limits, Router, cards, filters
@@ -47,9 +47,8 @@ async def test_a_routers_filters_middleware_and_hooks_cover_its_own_handlers(pla
 
     async with platform.serve(client):
         ann = platform.chat(group=True)
-        assert (
-            await codes(await ann.say("/fail"), await ann.as_user("Bob").say("/fail")) == [500] * 2
-        )
+        sent = await ann.say("/fail"), await ann.as_user("Bob").say("/fail")
+        assert await outcomes(*sent) == ["dead"] * 2
     assert log == [
         *("client", "admin", "danger"),
         *("danger saw danger", "admin saw danger", "client saw danger"),
@@ -72,7 +71,7 @@ async def test_handlers_are_tried_in_the_order_of_inclusion_and_the_catch_all_la
     async with platform.serve(client):
         chat = platform.chat()
         for text in "abcd":
-            await codes(await chat.say(text))
+            await outcomes(await chat.say(text))
         assert await texts(chat, 4) == ["first", "router", "last", "anything"]
 
 
@@ -154,7 +153,7 @@ async def test_each_filter_is_tested_once_in_a_run(platform):
     async with platform.serve(client):
         for text in "abcde":
             tests.clear()
-            await codes(await chat.say(text))
+            await outcomes(await chat.say(text))
             assert set(tests.values()) == {1}
     assert [message.text for message in chat.messages] == list("abcd")
 
@@ -173,7 +172,7 @@ async def test_filters_run_inside_the_concurrency_limit(platform):
     says(client, "ok", filters.Filter(slow), ordered=False)
     says(client, "other")
     async with platform.serve(client):
-        await codes(*[await platform.chat().say("hi") for _ in range(20)])
+        await outcomes(*[await platform.chat().say("hi") for _ in range(20)])
     assert (len(most), max(most)) == (20, 2)
 
 
@@ -191,7 +190,7 @@ async def test_a_filter_in_the_usual_line_sees_what_earlier_messages_did(platfor
 
     async with platform.serve(client):
         chat = platform.chat()
-        await codes(await chat.say("1"), await chat.say("2"))
+        await outcomes(await chat.say("1"), await chat.say("2"))
         assert await texts(chat, 2) == ["welcome", "again"]
 
 
@@ -212,7 +211,7 @@ async def test_a_match_belongs_to_the_handler_that_runs(platform, ordered):
     client.on_message()(note)
     async with platform.serve(client):
         for text in ("see #7", "/or #7", "/either #8", "router x #9"):
-            await codes(await platform.chat().say(text))
+            await outcomes(await platform.chat().say(text))
     assert seen == [None, None, "8", "x"]
 
 

@@ -7,7 +7,15 @@ import math
 import anyio
 import pytest
 import trio
-from support import codes, durable_inboxes, eventually, every_inbox, on_both, recorder, texts
+from support import (
+    durable_inboxes,
+    eventually,
+    every_inbox,
+    on_both,
+    outcomes,
+    recorder,
+    texts,
+)
 
 import lark_trio
 from lark_trio import Limits
@@ -56,10 +64,10 @@ async def test_other_events_have_the_state_that_they_name(platform):
     async with platform.serve(client):
         chat = platform.chat()
         ann = {"open_id": chat.open_id}
-        await codes(await chat.say("hi"))
+        await outcomes(await chat.say("hi"))
         added = {"chat_id": chat.id, "operator_id": ann}
-        await codes(await platform.push("im.chat.member.bot.added_v1", added))
-        await codes(
+        await outcomes(await platform.push("im.chat.member.bot.added_v1", added))
+        await outcomes(
             await platform.push("application.bot.menu_v6", {"operator": {"operator_id": ann}})
         )
     message, joined, menu = seen

@@ -7,7 +7,16 @@ from zoneinfo import ZoneInfo
 import pytest
 import trio
 from replicas import make, serving
-from support import codes, durable_inboxes, eventually, every_inbox, on_both, run_cli, texts
+from support import (
+    codes,
+    durable_inboxes,
+    eventually,
+    every_inbox,
+    on_both,
+    outcomes,
+    run_cli,
+    texts,
+)
 
 import lark_trio
 from lark_trio import Limits, filters
@@ -123,7 +132,7 @@ async def test_a_routers_handler_sets_a_timer_that_has_its_chat_and_state(platfo
     async with platform.serve(client):
         chat = platform.chat()
         if await codes(delivery := await chat.say("tea")) == [500]:
-            await codes(await delivery.redeliver())
+            await outcomes(await delivery.redeliver())
         await settled(client)
         await platform.advance(61)
         assert await texts(chat, 1) == ["tea"]
@@ -232,7 +241,7 @@ async def test_state_and_timers_stay_in_their_tenant(platform):
 
     async with platform.serve(client, webhook=True):
         for tenant in ("t1", "t2", "t2"):
-            await codes(await platform.push("t", tenant=tenant))
+            await outcomes(await platform.push("t", tenant=tenant))
         await platform.advance(61)
     assert (sorted(seen), await client.state.get("n")) == ([("t1", 1), ("t2", 2)], None)
 
@@ -336,7 +345,7 @@ async def test_a_chat_filter_goes_by_the_chat_that_set_the_timer(platform, data)
         await message.schedule("t", data, after=60)
 
     async with platform.serve(client, raise_errors=True):
-        await codes(await chat.say("hi"))
+        await outcomes(await chat.say("hi"))
         await client.schedule("t", data, after=60)
         await platform.advance(60)
         await settled(client)

@@ -2,7 +2,7 @@
 
 import pytest
 from pages import run
-from support import codes, on_both, recorder
+from support import on_both, outcomes, recorder
 
 from lark_trio import ApiError, Markdown, Turn, cards
 
@@ -10,7 +10,7 @@ from lark_trio import ApiError, Markdown, Turn, cards
 async def received(platform, client, saying):
     seen = recorder(client)
     async with platform.serve(client):
-        await codes(await saying())
+        await outcomes(await saying())
     return seen[0]
 
 

@@ -158,8 +158,8 @@ async def test_results_and_failures():
 async def test_handlers_are_cancelled_and_nothing_is_left(how):
     async with Platform() as platform:
         timing = {"cancel": {}, "grace": {"grace_period": 0.1}, "timeout": {"handler_timeout": 0.2}}
-        client, started = platform.client(timing=Timing(**timing[how])), asyncio.Event()
-        chat = platform.chat()
+        client = platform.client(inbox="memory", timing=Timing(**timing[how]))
+        chat, started = platform.chat(), asyncio.Event()
         before = asyncio.all_tasks(), set(threading.enumerate()), psutil.Process().num_fds()
 
         @client.on_message()

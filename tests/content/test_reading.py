@@ -5,7 +5,7 @@ import time
 from datetime import date
 
 import pytest
-from support import MESSAGE, codes, message_body
+from support import MESSAGE, message_body, outcomes
 
 from lark_trio import cards
 
@@ -46,7 +46,7 @@ def read(platform):
 
         fields = {"message_type": kind, "content": json.dumps(content)}
         async with platform.serve(client):
-            await codes(
+            await outcomes(
                 await platform.push(MESSAGE, message_body(mentions=[BOT, BOB, TEN], **fields))
             )
         return seen[0]

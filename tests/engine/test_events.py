@@ -18,6 +18,7 @@ from support import (
     link_only,
     message_body,
     on_both,
+    outcomes,
     recorder,
 )
 
@@ -61,7 +62,9 @@ async def test_the_first_match_runs_and_the_catch_all_gets_the_rest(platform, cl
 
     small = recorder(client, "a")
     async with platform.serve(client):
-        await codes(*[await platform.push(t, {"n": n}) for t, n in [("a", 10), ("a", 1), ("b", 2)]])
+        await outcomes(
+            *[await platform.push(t, {"n": n}) for t, n in [("a", 10), ("a", 1), ("b", 2)]]
+        )
     assert (big, [e.data["n"] for e in small], [e.type for e in rest]) == ([10], [1], ["b"])
 
 
@@ -105,7 +108,7 @@ def test_a_near_miss_gets_a_suggestion(offline, caplog):
 
 @on_both
 async def test_in_memory_a_failure_is_answered_500_logged_and_retried_here(platform, caplog):
-    client, runs = platform.client(timing=Timing(retry_delay=0.2)), []
+    client, runs = platform.client(inbox="memory", timing=Timing(retry_delay=0.2)), []
 
     @client.on("a")
     async def fail_once(event):
@@ -208,7 +211,7 @@ async def test_the_same_message_under_a_new_event_id_runs_once(platform, client)
     async with platform.serve(client):
         for message_id in ("om_1", "om_1", "om_2"):
             assert await codes(await platform.push(MESSAGE, message_body(message_id))) == [200]
-    assert [event.message_id for event in seen] == ["om_1", "om_2"]
+    assert sorted(event.message_id for event in seen) == ["om_1", "om_2"]
 
 
 @on_both
@@ -269,5 +272,5 @@ async def test_one_handlers_context_variables_do_not_reach_the_next(platform):
         user.set(event.id)
 
     async with platform.serve(client):
-        await codes(*[await platform.push("a") for _ in range(5)])
+        await outcomes(*[await platform.push("a") for _ in range(5)])
     assert found == ["the app's"] * 5

@@ -23,6 +23,7 @@ from support import (
     message_body,
     on_asyncio,
     on_both,
+    outcomes,
     recorder,
     run_cli,
     serve_tcp,
@@ -80,7 +81,7 @@ async def backlog(platform, inbox):
         await anyio.sleep_forever()
 
     async with platform.serve(client):
-        await codes(*[await chat.say("hi") for chat in chats])
+        await outcomes(*[await chat.say("hi") for chat in chats])
     return chats
 
 
@@ -122,12 +123,11 @@ async def test_whatever_user_code_raises_fails_that_event_alone(platform, where)
         chat = platform.chat()
         sent = [await chat.say(name) for name in (*ERRORS, "fine")]
         assert [await each.handled() for each in sent] == ["dead"] * len(ERRORS) + ["handled"]
-        assert await codes(*sent) == [500] * len(ERRORS) + [200]
     assert seen == list(ERRORS)
 
 
 async def test_a_cancellation_that_is_not_ours_is_a_failure(platform):
-    client, saved = platform.client(), []
+    client, saved = platform.client(limits=Limits(attempts=1)), []
     with trio.CancelScope() as scope:
         scope.cancel()
         try:
@@ -141,7 +141,7 @@ async def test_a_cancellation_that_is_not_ours_is_a_failure(platform):
         raise saved[0]
 
     async with platform.serve(client):
-        assert await codes(await platform.push("t"), await platform.push("t")) == [500, 500]
+        assert await outcomes(await platform.push("t"), await platform.push("t")) == ["dead"] * 2
 
 
 @pytest.mark.parametrize("cause", ["timeout", "stop"])
@@ -185,7 +185,7 @@ async def test_no_words_of_an_error_wedge_a_store(platform, inbox):
 
     async with platform.serve(client):
         chat = platform.chat()
-        await codes(*[await chat.say(text) for text in (*ERRORS, "fine")])
+        await outcomes(*[await chat.say(text) for text in (*ERRORS, "fine")])
         assert await texts(chat, 1) == ["fine"]
     listing = await dead(inbox)
     assert len(listing) == len(ERRORS)

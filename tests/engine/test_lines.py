@@ -14,6 +14,7 @@ from support import (
     every_inbox,
     link_only,
     on_both,
+    outcomes,
     texts,
 )
 
@@ -55,7 +56,7 @@ async def test_what_runs_side_by_side(platform, ordered, at_once):
             topic = {} if text[1] == "-" else {"thread_id": f"omt_{text[:2]}"}
             await write(chats[text[0]].as_user(text[3:]), text, **topic)
         await eventually(lambda: len(started) >= len(at_once))
-        await codes(await platform.push("last"))
+        await outcomes(await platform.push("last"))
         assert set(started) == at_once
         release.set()
     assert len(started) == 6
@@ -78,7 +79,7 @@ async def test_a_line_across_chats_keeps_its_order_however_long_filters_take(pla
 
     async with platform.serve(client):
         chats = [platform.chat(group=True) for _ in range(5)]
-        await codes(*[await rng.choice(chats).say(str(n)) for n in range(40)])
+        await outcomes(*[await rng.choice(chats).say(str(n)) for n in range(40)])
     assert seen == list(range(40))
 
 
@@ -91,7 +92,7 @@ async def test_a_key_function_that_fails_fails_its_event_alone(platform):
 
     async with platform.serve(client):
         chat = platform.chat()
-        assert await codes(await chat.say("x"), await chat.say("1")) == [500, 200]
+        assert await outcomes(await chat.say("x"), await chat.say("1")) == ["dead", "handled"]
 
 
 @link_only

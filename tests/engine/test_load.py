@@ -4,7 +4,7 @@ import tracemalloc
 import anyio
 import pytest
 import trio
-from support import MESSAGE, codes, data_frame, envelope, message_body, on_both, recorder
+from support import MESSAGE, codes, data_frame, envelope, message_body, on_both, outcomes, recorder
 
 from lark_trio import Limits, Timing
 
@@ -57,7 +57,7 @@ async def test_hundreds_of_handlers_wait_at_once_and_delay_nothing(platform):
     async with platform.serve(client):
         for _ in range(900):
             await platform.push("slow")
-        await codes(await platform.push("quick"))
+        await outcomes(await platform.push("quick"))
         assert (len(quick), client.stats.running, client.stats.queued) == (1, 900, 0)
         release.set()
 

@@ -160,6 +160,7 @@ async def test_a_random_history(platform, inbox, seed):
 
     # No acknowledged event is lost.
     async with platform.serve(client):
+        await platform.advance(61)  # a wait that met a stop has outlived its handler's own timeout
         await eventually(lambda: acked <= {*model.ended, *model.timed_out}, timeout=30)
         await eventually(lambda: not client.stats.running and not client.stats.queued)
     assert len(model.ended) > 10

@@ -14,6 +14,7 @@ from support import (
     data_frame,
     envelope,
     eventually,
+    outcomes,
     read_all,
     recorder,
     serve_tcp,
@@ -138,7 +139,7 @@ async def test_nothing_is_left_behind(platform):
     for _ in range(20):
         async with platform.serve(client):
             await client.api.request("GET", "/bot/v3/info")
-            await codes(await platform.push("sleep", {"s": 0}, fragments=2))
+            await outcomes(await platform.push("sleep", {"s": 0}, fragments=2))
     await eventually(lambda: all(now <= then for now, then in zip(census(), before, strict=True)))
     # Trio keeps a thread that has run a job for ten idle seconds.
     assert {thread.name.split()[0] for thread in set(threading.enumerate()) - threads} <= {"Trio"}
@@ -158,7 +159,7 @@ async def test_many_clients_in_one_nursery_and_in_threads(platform):
             await trio.to_thread.run_sync(stopped.stop)
             await stopped.wait_for("stopped")
         for n in (1, 2, 4, 5):
-            await codes(await platform.push("t", event_id="same", app_id=f"cli_{n}"))
+            await outcomes(await platform.push("t", event_id="same", app_id=f"cli_{n}"))
         for client in clients:
             client.stop()
     assert [len(events) for events in seen] == [0, 1, 1, 0, 1, 1]

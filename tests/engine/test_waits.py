@@ -18,6 +18,7 @@ from support import (
     message_body,
     on_asyncio,
     on_both,
+    outcomes,
     texts,
 )
 
@@ -339,7 +340,7 @@ async def test_a_wait_can_outlive_its_handler_but_not_begin_after_the_stop(platf
 
     async with platform.serve(client), anyio.create_task_group() as tasks:
         chat = platform.chat()
-        await codes(await chat.say("hi"))
+        await outcomes(await chat.say("hi"))
         tasks.start_soon(answer_soon)
         assert (await kept[0].wait_for_message(timeout=10)).text == "later"
     assert len(kept) == 1
@@ -369,5 +370,5 @@ async def test_a_wait_that_is_cancelled_too_late_for_the_engine_takes_no_message
 
         echoes(client)
         async with platform.serve(client):
-            await codes(await chat.say("/ask"), await chat.say("a"))
+            await outcomes(await chat.say("/ask"), await chat.say("a"))
             assert await texts(chat, 2) == ["cancelled: True", "echo a"]

@@ -5,7 +5,7 @@ import httpx
 import trio
 from prometheus_client.parser import text_string_to_metric_families
 from replaying import bot
-from support import codes, eventually, every_inbox, on_both
+from support import eventually, every_inbox, on_both, outcomes
 
 import lark_trio
 
@@ -67,7 +67,7 @@ async def test_the_gauges_outlast_a_restart(platform, inbox):
 
 async def test_the_other_metrics_are_served_while_the_inbox_is_down(platform, redis_server):
     async with platform.serve(client := bot(platform, redis_server.url)):
-        await codes(await platform.push("t"))
+        await outcomes(await platform.push("t"))
         assert (await metrics(client))["lark_inbox_up", None] == 1
         redis_server.kill()
         found = await metrics(client)

@@ -23,7 +23,17 @@ from Crypto.Util.Padding import pad
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lark_oapi.core.model import RawRequest
-from support import CLICK, MESSAGE, codes, eventually, every_inbox, on_both, recorder, run_cli
+from support import (
+    CLICK,
+    MESSAGE,
+    codes,
+    eventually,
+    every_inbox,
+    on_both,
+    outcomes,
+    recorder,
+    run_cli,
+)
 
 import lark_trio
 from lark_trio import Limits, Timing
@@ -191,7 +201,7 @@ async def test_a_token_or_a_key_is_enough_and_no_link_is_opened(platform, secret
     seen, changes = recorder(client), client.status_changes()
     async with platform.serve(client, webhook=True):
         big = {"text": "长" * 100_000}
-        await codes(await platform.push("t", big), await platform.push("old", schema=1))
+        await outcomes(await platform.push("t", big), await platform.push("old", schema=1))
     states = [(await anext(changes)).state for _ in range(5)]
     assert " ".join(states) == "stopped connecting connected stopping stopped"
     assert sorted(event.type for event in seen) == ["old", "t"]
@@ -229,8 +239,8 @@ async def test_replicas_share_an_apps_events(platform):
     seen = [recorder(one), recorder(other)]
     async with platform.serve(one, webhook=True):
         async with platform.serve(other, webhook=True):
-            await codes(*[await platform.push("t") for _ in range(40)])
-        await codes(await platform.push("t"))
+            await outcomes(*[await platform.push("t") for _ in range(40)])
+        await outcomes(await platform.push("t"))
     assert all(seen)
     assert sum(map(len, seen)) == 41
 
@@ -248,7 +258,9 @@ async def test_an_event_that_a_starting_client_asks_for_reaches_it(platform, cli
         await eventually(lambda: seen)
 
 
-async def test_cancelling_answers_500_to_what_is_running(platform, client):
+async def test_in_memory_cancelling_answers_500_to_what_is_running(platform):
+    client = platform.client(inbox="memory", **BOTH)
+
     @client.on("t")
     async def handler(event):
         scope.cancel()
