@@ -86,7 +86,7 @@ async def replies(gateway, kinds, scale, repeats):
     async with _bots(gateway, kinds, "replies") as bots:
         for kind, bot in bots.items():  # Node's compiler needs a long run-up
             await bot.replies(int((4000 if kind == "node" else 50) * scale), 50)
-        for repeat in range(repeats):
+        for _ in range(repeats):
             for at_once, figure in ((1, "sparse"), (50, "burst")):
                 for kind, bot in bots.items():
                     count = int(TURNS.get(kind, TURN)[at_once] * scale)
