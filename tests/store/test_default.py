@@ -125,6 +125,29 @@ async def test_a_handled_message_is_gone_from_the_file(platform, tmp_path):
     assert not [file for file in tmp_path.iterdir() if b"a secret" in file.read_bytes()]
 
 
+async def test_each_of_several_idle_clients_hears_of_anothers_timer(platform, tmp_path):
+    inboxes = {f"cli_{n}": f"sqlite:///{tmp_path}/{n}.db" for n in range(3)}
+    clients = [platform.client(app_id=app, inbox=inbox) for app, inbox in inboxes.items()]
+    seen = [[] for _ in clients]
+    for client, timers in zip(clients, seen, strict=True):
+
+        @client.on_timer("t")
+        async def note(timer, timers=timers):
+            timers.append(timer)
+
+    async def set_timers(*apps):
+        for app in apps:
+            await platform.client(app_id=app, inbox=inboxes[app]).schedule("t", after=0)
+
+    async with platform.serve(clients[0]), platform.serve(clients[1]), platform.serve(clients[2]):
+        await set_timers(*inboxes)
+        await eventually(lambda: all(seen))
+        clients[0].stop()  # whose thread has looked for them all
+        await clients[0].wait_for("stopped")
+        await set_timers("cli_1", "cli_2")
+        await eventually(lambda: list(map(len, seen)) == [1, 2, 2])
+
+
 @on_both
 async def test_a_second_client_stands_by_and_takes_over(platform, caplog):
     (first, second), release = [bot(platform, grace_period=30) for _ in "12"], anyio.Event()

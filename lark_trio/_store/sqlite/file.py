@@ -36,7 +36,11 @@ class File:
         elif not os.path.exists(self.path):
             Path(self.path).touch(0o600)  # it will hold what users wrote
         self.db = db = sqlite3.connect(
-            self.path, timeout=BUSY_WAIT, isolation_level=None, cached_statements=64
+            self.path,
+            timeout=BUSY_WAIT,
+            isolation_level=None,
+            cached_statements=64,
+            check_same_thread=False,  # `Thread` lets one at a time use it
         )
         self.space = Space(db, self.path)
         self._syncs: bool | None = None

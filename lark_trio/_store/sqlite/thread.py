@@ -3,31 +3,44 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import outcome
 import trio
 
 T = TypeVar("T")
 
-#: With nothing to do for this long, it looks for what other processes have written.
+#: Between looks for what other connections have written.
 LOOK_INTERVAL = 1.0
+
+_Work = tuple[trio.lowlevel.Task, Callable[[], Any]]
+# Waking a thread costs far more than a look, so the oldest of a Trio run's looks for them all.
+_crew = trio.lowlevel.RunVar[list["Thread"]]("lark_trio inbox threads")
 
 
 class Thread:
     """Made on Trio. `close` must follow."""
 
     def __init__(self) -> None:
-        #: Called in the thread when it is idle. True is news.
+        #: Called while the thread is idle, perhaps by another. True is news.
         self.look: Callable[[], bool] | None = None
         self._token = trio.lowlevel.current_trio_token()
-        self._work: SimpleQueue[tuple[trio.lowlevel.Task, Callable[[], Any]] | None] = SimpleQueue()
+        self._work: SimpleQueue[_Work | Literal["take over", "end"]] = SimpleQueue()
+        self._busy = threading.Lock()
+        self._crew = _crew.get([])
+        _crew.set(self._crew)
         self._news = trio.Event()
         self._thread = threading.Thread(target=self._main, name="lark-trio inbox", daemon=True)
-        self._thread.start()
+        self._crew.append(self)
+        try:
+            self._thread.start()
+        except RuntimeError:  # no thread is left
+            self._crew.remove(self)
+            raise
 
     @trio.lowlevel.enable_ki_protection
     async def run(self, fn: Callable[[], T]) -> T:
@@ -41,21 +54,38 @@ class Thread:
 
     def close(self) -> None:
         """After the last `run`, when the thread has only to return."""
-        self._work.put(None)
+        self._crew.remove(self)
+        for heir in self._crew[:1]:
+            heir._work.put("take over")
+        self._work.put("end")
         self._thread.join()
 
     def _main(self) -> None:
-        while True:
+        self._next_look = time.monotonic() + LOOK_INTERVAL
+        while (work := self._next_work()) != "end":
+            if isinstance(work, tuple):
+                with self._busy:
+                    result = outcome.capture(work[1])
+                self._soon(trio.lowlevel.reschedule, work[0], result)
+                del work, result  # they hold payloads
+
+    def _next_work(self) -> _Work | str:
+        while self._crew[:1] == [self]:
+            if (left := self._next_look - time.monotonic()) > 0:
+                with suppress(Empty):
+                    return self._work.get(timeout=left)
+            for thread in self._crew.copy():
+                thread._look()
+            self._next_look = time.monotonic() + LOOK_INTERVAL
+        return self._work.get()
+
+    def _look(self) -> None:
+        if self._busy.acquire(blocking=False):  # a commit looks for itself
             try:
-                work = self._work.get(timeout=LOOK_INTERVAL)
-            except Empty:
                 if self.look is not None and self.look():
                     self._soon(lambda: self._news.set())
-                continue
-            if work is None:
-                return
-            self._soon(trio.lowlevel.reschedule, work[0], outcome.capture(work[1]))
-            del work  # it holds payloads
+            finally:
+                self._busy.release()
 
     def _soon(self, fn: Callable[..., object], *args: object) -> None:
         with suppress(trio.RunFinishedError):
