@@ -36,6 +36,8 @@ class Call(Struct):
     #: How errors name it.
     what: str
     endpoint: Endpoint
+    #: For its spans, so with no secret in its path.
+    url: str
     #: Makes the request once, with these headers added.
     request: Callable[[dict[str, str]], Awaitable[Response]]
     retries: Retries
@@ -57,9 +59,9 @@ class Call(Struct):
         began, outcome = trio.current_time(), "cancelled"
         try:
             if self.credential and (renew := self.credential.take_renewal()):
-                body = await self._beside(renew, counters.domain)
+                body = await self._beside(renew)
             else:
-                body = await self._until_done(counters.domain)
+                body = await self._until_done()
             outcome = "ok"
             return body
         except Exception as error:
@@ -70,15 +72,15 @@ class Call(Struct):
             counters.count(self.endpoint.label, outcome, seconds, self.retries.limited)
             current_owner().note_call(self.what, outcome)
 
-    async def _beside(self, renew: Callable[[Session], Awaitable[None]], domain: str) -> Object:
+    async def _beside(self, renew: Callable[[Session], Awaitable[None]]) -> Object:
         """An early renewal belongs to the serve, or else to this call, and ends with it."""
         async with open_nursery() as own:
             (self.session.nursery or own).start_soon(renew, self.session)
-            body = await self._until_done(domain)
+            body = await self._until_done()
             own.cancel_scope.cancel()
         return body
 
-    async def _until_done(self, domain: str) -> Object:
+    async def _until_done(self) -> Object:
         credential, tries = self.credential, itertools.count()
         while True:
             authorization = await credential.authorization(self.session) if credential else ""
@@ -86,7 +88,7 @@ class Call(Struct):
             try:
                 if (tracer := tracing.tracer()) is None:
                     return await self._ask(authorization)
-                with request_span(tracer, domain, self.what, self.endpoint, next(tries)) as note:
+                with request_span(tracer, self.url, self.endpoint, next(tries)) as note:
                     return await self._ask(authorization, note)
             except (ApiError, NetworkError) as error:
                 await self._mend(error, authorization)

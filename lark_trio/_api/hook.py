@@ -26,7 +26,7 @@ from .retries import Retries, is_uncertain
 from .session import Sessions
 
 _WHAT = "a post to a custom bot's webhook"
-_ENDPOINT = Endpoint("custom bot", "custom bot")
+_ENDPOINT = Endpoint("POST /bot/v2/hook/{token}", "custom bot")
 
 
 class Hook:
@@ -60,8 +60,9 @@ class Hook:
                 async with self._within_limits(), nullcontext() if safe else note_intent():
                     yield
 
+            shown = f"{settings.domain}{custom_bot.PATH}REDACTED"
             made = Call(
-                session, _WHAT, _ENDPOINT, request, Retries(safe), None, secrets, guard=guard
+                session, _WHAT, _ENDPOINT, shown, request, Retries(safe), None, secrets, guard=guard
             )
             if (await made.run(self._counters)).get("code") != 0:
                 raise ApiError(f"{_WHAT} got an answer that is not the platform's: check the URL")

@@ -16,21 +16,20 @@ if TYPE_CHECKING:
 
 @contextmanager
 def request_span(
-    tracer: Tracer, domain: str, what: str, endpoint: Endpoint, resent: int
+    tracer: Tracer, url: str, endpoint: Endpoint, resent: int
 ) -> Iterator[Callable[[int], None]]:
     """It gives a function for the answer's status. No query, header or body is recorded."""
     method, _, template = endpoint.label.partition(" ")
-    if template:
-        url, template = urlsplit(domain), f"/open-apis{template}"
-        about: tracing.Attributes = {
-            "http.request.method": method,
-            "server.address": url.hostname,
-            "server.port": url.port or (443 if url.scheme == "https" else 80),
-            "url.full": f"{domain}/open-apis{what.partition(' ')[2]}",
-            "url.template": template,
-        }
-    else:  # a login, which may go to another host
-        method, about = "POST", {"http.request.method": "POST", "lark.endpoint": endpoint.label}
-    about = {**about, "http.request.resend_count": resent}
-    with tracing.span(tracer, "CLIENT", f"{method} {template}".strip(), about) as span:
+    where = urlsplit(url)
+    # A login has no template, as its path holds no id.
+    method, template = (method, f"/open-apis{template}") if template else ("POST", where.path)
+    about: tracing.Attributes = {
+        "http.request.method": method,
+        "http.request.resend_count": resent,
+        "server.address": where.hostname,
+        "server.port": where.port or (443 if where.scheme == "https" else 80),
+        "url.full": url.partition("?")[0],
+        "url.template": template,
+    }
+    with tracing.span(tracer, "CLIENT", f"{method} {template}", about) as span:
         yield lambda status: span.set_attribute("http.response.status_code", status)

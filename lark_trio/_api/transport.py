@@ -249,14 +249,15 @@ class Transport:
         guard: Guard = nullcontext,
     ) -> Awaitable[Object]:
         """Like `send`, but it returns the whole answer, with whatever stands beside ``data``."""
-        session, endpoint = self.session, self._endpoint(method, path)
+        session, endpoint, url = self.session, self._endpoint(method, path), self._url(path)
         if not self._is_bulk and (pace := self._paces.get(endpoint.key)):
             pace.count(1)
         return Call(
             session,
             _name(method, path),
             endpoint,
-            functools.partial(self._request, session, method, self._url(path), headers, body),
+            url,
+            functools.partial(self._request, session, method, url, headers, body),
             Retries(safe),
             self._credential,
             turns=session.turns,
@@ -284,7 +285,8 @@ class Transport:
                     await download.aclose()
 
         what, endpoint = _name("GET", path), self._endpoint("GET", path)
-        call = Call(self.session, what, endpoint, request, Retries(safe=True), self._credential)
+        retries = Retries(safe=True)
+        call = Call(self.session, what, endpoint, url, request, retries, self._credential)
         try:
             await call.run(self._counters)
         except BaseException:
@@ -302,8 +304,8 @@ class Transport:
             response = await self._request(self.session, "POST", login.url, *login.encode(), {})
             return answers.excusing(response, login.expected)
 
-        retries = Retries(safe=True)
-        call = Call(self.session, "getting a token", _LOGIN, request, retries, None, login.secrets)
+        what, retries = "getting a token", Retries(safe=True)
+        call = Call(self.session, what, _LOGIN, login.url, request, retries, None, login.secrets)
         return await call.run(self._counters)
 
     async def _tenant_token(self, key: str) -> tuple[str, float]:

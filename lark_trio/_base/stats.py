@@ -73,8 +73,6 @@ def _sum(parts: Collection[Histogram]) -> Histogram:
 
 class ApiCounters:
     def __init__(self) -> None:
-        #: Where the calls go.
-        self.domain = ""
         self.calls: dict[tuple[str, str], int] = {}
         self.latency: dict[str, Timer] = {}
         self.rate_limited: dict[str, float] = {}

@@ -73,7 +73,6 @@ class Equipment:
         self.host = host
         self.handlers = handlers
         self.counters = Counters()
-        self.counters.api.domain = settings.domain
         self.story = Story(self.counters)
         self.values = StoredValues(lambda: self.settings)
         self.status = LiveStatus()
@@ -91,7 +90,6 @@ class Equipment:
         self.settings = new = checked(dataclasses.replace(self.settings, **settings))
         self.link = dataclasses.replace(self.link, gateway_url=str)
         self.transport.redirect(new)
-        self.counters.api.domain = new.domain
         self.cache.clear()
         if self.has_served:  # what was stored before that is a test's or a module's setting up
             self.values.forget_all()

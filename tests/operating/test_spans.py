@@ -13,6 +13,8 @@ from opentelemetry.semconv.attributes import http_attributes as http
 from replaying import bot, fail_once
 from support import MESSAGE, on_both, texts
 
+from lark_trio import CustomBot
+
 REPLY = "POST /open-apis/im/v1/messages/{message_id}/reply"
 
 
@@ -68,9 +70,19 @@ async def test_a_run_and_its_requests(platform, client, spans):
         "url.template": REPLY.removeprefix("POST "),
     }
     assert (failed.status.is_ok, failed.attributes["lark.log_id"]) == (False, "log_fault")
+    (login,) = spans("POST /open-apis/auth/")
+    assert login.attributes["server.address"] == "127.0.0.1"
     everything = "".join(span.to_json() for span in spans(""))
     assert "salary" not in everything
     assert platform.app_secret not in everything
+
+
+async def test_a_custom_bots_url_stays_out_of_its_span(platform, spans):
+    url = platform.custom_bot(platform.chat(group=True))
+    await CustomBot(url).send("hi")
+    (span,) = spans("")
+    assert span.name == "POST /open-apis/bot/v2/hook/{token}"
+    assert url.rpartition("/")[2] not in span.to_json()
 
 
 @on_both
