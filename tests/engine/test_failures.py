@@ -81,7 +81,7 @@ async def backlog(platform, inbox):
         await anyio.sleep_forever()
 
     async with platform.serve(client):
-        await outcomes(*[await chat.say("hi") for chat in chats])
+        await codes(*[await chat.say("hi") for chat in chats])
     return chats
 
 
