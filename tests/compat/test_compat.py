@@ -167,7 +167,8 @@ async def test_the_private_lifecycle(caplog):
             await cut()
             await eventually(lambda old=old: client._conn not in (None, old))
             assert (old.closed, await codes(await platform.chat().say("hi"))) == (True, [200])
-        assert (len(seen), len(platform.links)) == (3, 4)
+        await eventually(lambda: len(seen) == 3)
+        assert len(platform.links) == 4
         pinging.cancel()
         for _ in range(2):
             await client._disconnect()
