@@ -443,9 +443,14 @@ async def test_an_edit_of_the_clicked_card_goes_after_the_answer(platform):
     async def edit(click):
         await click.api.edit(click.message_id, cards.card("Edited"))
 
-    platform.route("PATCH", "/im/v1/messages/{id}", lambda _: acked.append(len(link.acks)) or {})
+    def note_acks(request):
+        """By the client's count, as the platform may read its two sockets in either order."""
+        acked.append(client.stats.ack_latency.count)
+        return {}
+
+    acked = []
+    platform.route("PATCH", "/im/v1/messages/{id}", note_acks)
     async with platform.serve(client):
-        link, acked = await platform.connected(), []
         await client.api.send(chat.id, cards.card(cards.button("Go", "go")))
         await chat.click(await chat.next_message(), "Go")
     assert acked == [1]
