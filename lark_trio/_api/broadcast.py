@@ -107,7 +107,7 @@ class Broadcast:
             part, _ = await files.as_part(self._bulk, item)
             return [part.kind, part.content]
 
-        return messages.Draft([Part(*await self._once(at, "upload", upload))], draft.identities)
+        return Draft([Part(*await self._once(at, "upload", upload))], draft.identities)
 
     async def _result(self, at: Here, to: str, draft: Draft) -> BroadcastResult:
         try:

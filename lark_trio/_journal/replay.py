@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from .._base.errors import DoNotRetry
 from .._base.tasks import causes
@@ -207,7 +207,7 @@ class Replay:
     def _remark(self, name: str, is_cleanup: bool) -> None:
         mark = self._during[name][0].mark if is_cleanup else ""
         if (record := self.journal.records.get(name)) and record.mark != mark:
-            self.journal.put(name, Record(record.order, mark, record.subject, record.result))
+            self.journal.put(name, structs.replace(record, mark=mark))
 
 
 def _made_in_cleanup(what: str) -> DoNotRetry:

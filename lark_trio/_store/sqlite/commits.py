@@ -134,15 +134,13 @@ class Commits:
         known, last = events.known([addition.key for addition in additions]), events.last_seq()
         self.is_caught_up &= last <= self._last_seq
         events.may_have_waits |= bool(self.roles.others)
-        has_other_bot: bool | None = None
+        is_for_others = any(not a.is_wanted for a in additions) and self.roles.has_other_bot()
         rows, seq = [], next_seq(max(last, self.cursor))
         for addition in additions:
-            waiters = events.waiters(addition.addresses) if events.may_have_waits else ()
-            if not addition.is_wanted and has_other_bot is None:
-                has_other_bot = self.roles.has_other_bot()
+            waiters = events.waiters(addition.addresses)
             if addition.key in known:
                 result.added.append(Added.KNOWN)
-            elif not (addition.is_wanted or waiters or has_other_bot):
+            elif not (addition.is_wanted or waiters or is_for_others):
                 result.added.append(Added.REFUSED)
             elif not has_space:
                 result.added.append(Added.FULL)
