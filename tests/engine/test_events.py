@@ -210,8 +210,10 @@ async def test_the_same_message_under_a_new_event_id_runs_once(platform, client)
     seen = recorder(client)
     async with platform.serve(client):
         for message_id in ("om_1", "om_1", "om_2"):
-            assert await codes(await platform.push(MESSAGE, message_body(message_id))) == [200]
-    assert sorted(event.message_id for event in seen) == ["om_1", "om_2"]
+            sent = await platform.push(MESSAGE, message_body(message_id))
+            assert await codes(sent) == [200]
+            await sent.handled()
+    assert [event.message_id for event in seen] == ["om_1", "om_2"]
 
 
 @on_both

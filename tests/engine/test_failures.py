@@ -90,9 +90,10 @@ async def dead(inbox):
 
 
 @pytest.mark.parametrize("where", ["handler", "filter", "sorting filter", "middleware", "hook"])
+@pytest.mark.parametrize(("inbox", "code"), [("memory", 500), ("sqlite", 200)], indirect=["inbox"])
 @on_both
-async def test_whatever_user_code_raises_fails_that_event_alone(platform, where):
-    client, seen = platform.client(limits=Limits(attempts=1)), []
+async def test_whatever_user_code_raises_fails_that_event_alone(platform, where, inbox, code):
+    client, seen = platform.client(inbox=inbox, limits=Limits(attempts=1)), []
 
     def fail(place, message):
         if message.text in ERRORS and where == place:
@@ -123,6 +124,7 @@ async def test_whatever_user_code_raises_fails_that_event_alone(platform, where)
         chat = platform.chat()
         sent = [await chat.say(name) for name in (*ERRORS, "fine")]
         assert [await each.handled() for each in sent] == ["dead"] * len(ERRORS) + ["handled"]
+        assert await codes(*sent) == [code] * len(ERRORS) + [200]
     assert seen == list(ERRORS)
 
 
