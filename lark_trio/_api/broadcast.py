@@ -124,7 +124,8 @@ class Broadcast:
     async def _send(self, at: Here, destination: Destination, draft: Draft) -> list[str]:
         await self._bulk.bulk_turn(len(draft.parts))
         async with self._bulk.chat_lock(destination.line):
-            sent = await messages.deliver(self._bulk, destination, draft, self._identity)
+            uuids = draft.uuids(destination, self._identity)
+            sent = await messages.deliver(self._bulk, destination, draft, uuids)
         ids = [as_text(message.get("message_id")) for message in sent]
         chat_id, owner = as_text(sent[0].get("chat_id")), at.replay.owner
         if isinstance(self._content, dict):

@@ -53,6 +53,13 @@ class Draft(Struct, frozen=True):
     parts: Sequence[Part | files.Media]
     identities: list[bytes]
 
+    def uuids(self, to: Destination, seed: str) -> list[str]:
+        """Each comes from `seed` and what its message says, so the platform drops a repeat."""
+        return [
+            hashlib.sha256(f"{seed}\0{to.line}\0{index}\0".encode() + identity).hexdigest()[:40]
+            for index, identity in enumerate(self.identities)
+        ]
+
 
 def to_receiver(to: str, id_type: str | None) -> Destination:
     if HOOK_PATH in to:  # which is a secret, so the error below must not show it
@@ -91,7 +98,8 @@ async def post(
 ) -> list[Object]:
     """For the client's own messages, which no journal records."""
     async with transport.chat_lock(destination.line):  # first, so that no text overtakes an upload
-        return await deliver(transport, destination, await draft(content), seed)
+        what = await draft(content)
+        return await deliver(transport, destination, what, what.uuids(destination, seed))
 
 
 async def draft(content: Content) -> Draft:
@@ -115,15 +123,13 @@ def fingerprint(item: files.Media) -> bytes:
 
 
 async def deliver(
-    transport: Transport, destination: Destination, what: Draft, seed: str
+    transport: Transport, destination: Destination, what: Draft, uuids: Sequence[str]
 ) -> list[Object]:
-    """Each ``uuid`` comes from `seed` and what its message says, so the platform drops a repeat."""
     sent = []
-    for index, (part, identity) in enumerate(zip(what.parts, what.identities, strict=True)):
+    for index, part in enumerate(what.parts):
         if not isinstance(part, Part):
             part, _ = await files.as_part(transport, part)
-        digest = hashlib.sha256(f"{seed}\0{destination.line}\0{index}\0".encode() + identity)
-        sent.append(await deliver_part(transport, destination, part, digest.hexdigest()[:40]))
+        sent.append(await deliver_part(transport, destination, part, uuids[index]))
     return sent
 
 

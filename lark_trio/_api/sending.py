@@ -47,7 +47,8 @@ async def say(
         identity = digest(transport.speaker, destination.name, key or "", *draft.identities)
         with at.effect(f"send {identity}") as effect:
             if effect.found is None:
-                sent = await messages.deliver(transport, destination, draft, key or effect.seed)
+                uuids = draft.uuids(destination, key) if key else effect.seeds(len(draft.parts))
+                sent = await messages.deliver(transport, destination, draft, uuids)
                 ids = [as_text(message.get("message_id")) for message in sent]
                 chat_id, owner = as_text(sent[0].get("chat_id")), at.replay.owner
                 if isinstance(content, dict):

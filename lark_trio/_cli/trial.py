@@ -60,7 +60,8 @@ class Trial:
         with uninterrupted():
             parts = (await messages.draft(content)).parts
             alike = messages.Draft(parts, [b""] * len(parts))
-            sent = await messages.deliver(self.transport, self.chat, alike, seed)
+            uuids = alike.uuids(self.chat, seed)
+            sent = await messages.deliver(self.transport, self.chat, alike, uuids)
             return self.note(sent[0])
 
     def body(self, kind: str, content: str) -> Object:

@@ -159,6 +159,11 @@ class Effect:
         undone = self._replay.journal.times_undone(self.name)
         return digest(self._replay.owner.key, self.name, str(undone))
 
+    def seeds(self, count: int) -> list[str]:
+        """For a call that is so many requests."""
+        seed = self.seed
+        return [seed] if count == 1 else [f"{seed}-{index}" for index in range(count)]
+
     def ride(self, result: bytes) -> None:
         """Record a read."""
         self._replay.ride(self.name, self.subject, result)
