@@ -39,7 +39,7 @@ class Hook:
 
     async def post(self, at: Here, bodies: Sequence[Object], safe: bool) -> None:
         """Callers take turns, so that nobody's parts come between another's."""
-        async with self.sessions.current.chats.setdefault(("", ""), Line()):
+        async with Line(self.sessions.current.lines, ""):
             for body in bodies:
                 await self._post_once(at, body, safe)
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import trio
+from msgspec import Struct
 
 from .._base.clock import Clock
 from .._base.errors import ApiError
@@ -52,21 +53,28 @@ async def _acquire(semaphore: trio.Semaphore) -> None:
         await semaphore.acquire()
 
 
-class Line:
-    """A lock, first come first, that like a turn is no checkpoint unless it has to wait."""
+#: The lines that are taken, by name, each with its queue. Most never have one.
+TakenLines = dict[Hashable, trio.lowlevel.ParkingLot | None]
 
-    _is_taken = False
-    #: Most lines never have a queue.
-    _queue: trio.lowlevel.ParkingLot | None = None
+
+class Line(Struct):
+    """A lock by name, first come first, that like a turn is no checkpoint unless it has to wait."""
+
+    taken: TakenLines
+    name: Hashable
 
     async def __aenter__(self) -> None:
-        if self._is_taken:
-            self._queue = self._queue or trio.lowlevel.ParkingLot()
-            await self._queue.park()
-        self._is_taken = True
+        if self.name in self.taken:
+            queue = self.taken[self.name] = self.taken[self.name] or trio.lowlevel.ParkingLot()
+            await queue.park()
+        else:
+            self.taken[self.name] = None
 
     async def __aexit__(self, *exc_info: object) -> None:
-        self._is_taken = bool(self._queue and self._queue.unpark())  # it passes to the next
+        if queue := self.taken[self.name]:
+            queue.unpark()  # it passes to the next
+        else:
+            del self.taken[self.name]
 
 
 class Gate:

@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote, urlencode
 class _Filled(str):
     """A path that remembers the template that it was made from."""
 
+    __slots__ = ("template",)
     template: str
 
 

@@ -15,7 +15,7 @@ from .._base.host import Host
 from .._base.settings import Settings
 from .._net.dial import Dialer
 from .._net.http import Http
-from .pacing import Gates, Line, Turns
+from .pacing import Gates, TakenLines, Turns
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class Session:
         self.http = Http(Dialer(settings), downloads=settings.limits.requests)
         self.turns = Turns(settings.limits.requests)
         self.gates = Gates()
-        self.chats: WeakValueDictionary[tuple[str, str], Line] = WeakValueDictionary()
+        self.lines: TakenLines = {}
         #: For work that may outlast the call that began it. There is one while the client serves.
         self.nursery: trio.Nursery | None = None
         self._fetches: WeakValueDictionary[Hashable, _Fetch] = WeakValueDictionary()

@@ -204,7 +204,7 @@ class Transport:
 
     def chat_lock(self, chat: str) -> Line:
         """Sends to one chat take turns, so that a rate limit does not reorder them."""
-        return self.session.chats.setdefault((self.tenant_key, chat), Line())
+        return Line(self.session.lines, (self.tenant_key, chat))
 
     async def call(
         self,
@@ -250,7 +250,7 @@ class Transport:
     ) -> Awaitable[Object]:
         """Like `send`, but it returns the whole answer, with whatever stands beside ``data``."""
         session, endpoint, url = self.session, self._endpoint(method, path), self._url(path)
-        if not self._is_bulk and (pace := self._paces.get(endpoint.key)):
+        if self._paces and not self._is_bulk and (pace := self._paces.get(endpoint.key)):
             pace.count(1)
         return Call(
             session,
