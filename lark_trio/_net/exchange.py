@@ -6,7 +6,7 @@ import functools
 import re
 import zlib
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -46,16 +46,33 @@ def _head(method: str, target: str, headers: Mapping[str, str]) -> bytes:
 
 
 class _Answer:
-    """What the parser has found of one response. It calls the methods named ``on_...``."""
+    """What the parser has found of the latest response. It calls the methods named ``on_...``."""
 
-    def __init__(self, bodiless: bool) -> None:
-        self.parser = httptools.HttpResponseParser(self)
+    def __init__(self) -> None:
+        self._parser = httptools.HttpResponseParser(self)
+
+    def begin(self, bodiless: bool) -> None:
         self.status = 0
         self.headers: dict[str, str] = {}
         self.chunks: deque[bytes] = deque()
         self.ended = self.reusable = False
         self.inflater: Inflater | None = None
         self._bodiless = bodiless
+        #: The bytes since the last that gave a status or some of the body.
+        self._fruitless = 0
+
+    def feed(self, data: bytes | bytearray) -> None:
+        """No bytes mean that the peer has closed."""
+        if self._fruitless > MAX_HEAD or not (data or self.runs_until_close):
+            raise BadHttp
+        self._fruitless += len(data)
+        self.ended = not data
+        try:
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            if not self.ended:
+                raise BadHttp from None
+            self.reusable = False
 
     @property
     def runs_until_close(self) -> bool:
@@ -75,27 +92,27 @@ class _Answer:
     def on_headers_complete(self) -> None:
         if self.status:
             return
-        if (status := self.parser.get_status_code()) < 200:
+        if (status := self._parser.get_status_code()) < 200:
             self.headers.clear()
         else:
-            self.status, self.ended = status, self._bodiless
+            self.status, self.ended, self._fruitless = status, self._bodiless, 0
 
     def on_body(self, data: bytes) -> None:
         if not self.ended:
             self.chunks.append(data)
+            self._fruitless = 0
 
     def on_message_complete(self) -> None:
         if self.status and not self.ended:
-            self.ended, self.reusable = True, self.parser.should_keep_alive()
+            self.ended, self.reusable = True, self._parser.should_keep_alive()
 
 
 class Connection:
     """Its callers set the deadline, and expect one of `FAILURES`."""
 
-    _answer: _Answer
-
     def __init__(self, stream: trio.abc.Stream) -> None:
         self._stream = stream
+        self._answer = _Answer()
         self._sent = False
         self._layers: list[trio.SSLStream[Any]] = []
         while isinstance(stream, trio.SSLStream):
@@ -113,7 +130,7 @@ class Connection:
         scope: trio.CancelScope,
     ) -> None:
         """A long body moves the deadline of `scope` on for as long as it makes progress."""
-        self._answer = _Answer(bodiless=method == "HEAD")
+        self._answer.begin(bodiless=method == "HEAD")
         with suppress(trio.BrokenResourceError):  # the peer may have said why it hung up
             await self._stream.send_all(_head(method, target, headers) + body[:CHUNK])
             self._sent = len(body) <= CHUNK
@@ -121,7 +138,7 @@ class Connection:
             # Listen meanwhile: a refusal can come early, and TLS cannot read after a failed write.
             async with open_nursery() as nursery:
                 nursery.start_soon(self._send_rest, body, scope)
-                await self._receive_until(lambda: self._answer.status)
+                await self.receive_head()
                 if self._answer.status >= 300:
                     nursery.cancel_scope.cancel()
 
@@ -140,7 +157,8 @@ class Connection:
         ``content-encoding`` is among them only if the body is being decompressed.
         """
         answer = self._answer
-        await self._receive_until(lambda: answer.status)
+        while not answer.status:
+            answer.feed(await self._stream.receive_some(CHUNK))
         if "content-encoding" not in answer.headers:
             return answer.status, answer.headers
         if is_compressed(answer.headers["content-encoding"]):
@@ -169,30 +187,13 @@ class Connection:
 
     async def _receive_raw(self) -> bytes:
         answer = self._answer
-        if not (answer.chunks or answer.ended):
-            await self._receive_until(lambda: answer.chunks or answer.ended)
+        while not (answer.chunks or answer.ended):
+            answer.feed(await self._stream.receive_some(CHUNK))
         return answer.chunks.popleft() if answer.chunks else b""
-
-    async def _receive_until(self, found: Callable[[], object]) -> None:
-        answer, size = self._answer, 0
-        while not found():
-            data = await self._stream.receive_some(CHUNK)
-            if size > MAX_HEAD or not (data or answer.runs_until_close):
-                raise BadHttp
-            size += len(data)
-            answer.ended = not data
-            try:
-                answer.parser.feed_data(data)
-            except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-                if not answer.ended:
-                    raise BadHttp from None
-                answer.reusable = False
 
     def reset(self) -> bool:
         """Get ready for another exchange. False if this one leaves the connection unfit for it."""
         sent, self._sent = self._sent, False
-        if sent:
-            del self._answer.parser  # which refers back, and so would wait for the collector
         return sent and self._answer.reusable
 
     def is_dropped(self) -> bool:
