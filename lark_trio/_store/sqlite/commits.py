@@ -131,13 +131,13 @@ class Commits:
         self, additions: Sequence[Addition], has_space: bool, now: float, result: Committed
     ) -> None:
         events, ours = self.events, self.events.role
-        known, last = events.known([addition.key for addition in additions]), events.last_seq()
+        known, last = events.known([addition.key for addition in additions])
         self.is_caught_up &= last <= self._last_seq
         events.may_have_waits |= bool(self.roles.others)
         is_for_others = any(not a.is_wanted for a in additions) and self.roles.has_other_bot()
         rows, seq = [], next_seq(max(last, self.cursor))
         for addition in additions:
-            waiters = events.waiters(addition.addresses)
+            waiters = events.waiters(addition.addresses) if events.may_have_waits else ()
             if addition.key in known:
                 result.added.append(Added.KNOWN)
             elif not (addition.is_wanted or waiters or is_for_others):

@@ -1,6 +1,7 @@
 """Events, their journals and their waits in the SQLite store. All of this blocks.
 
 It makes few statements: each one gives up the GIL, and then waits for the busy loop to yield it.
+Any error ends the whole transaction, so ``OR FAIL`` saves SQLite a journal for each statement.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ FEW = 990
 MANY = 3000 if sqlite3.sqlite_version_info >= (3, 32) else FEW
 
 _UNFINISHED = "+state IN ('pending', 'waiting')"
+_LAST_SEQ = "SELECT coalesce(max(seq), 0) FROM events"
 _WHOLE = (
     "SELECT key, seq, addresses, type, payload, came, failures, starts, "
     "EXISTS (SELECT 1 FROM journal WHERE app = events.app AND key = events.key) "
@@ -42,15 +44,17 @@ class SqliteEvents:
 
     # Writing
 
-    def known(self, keys: Sequence[str]) -> set[str]:
-        found: set[str] = set()
+    def known(self, keys: Sequence[str]) -> tuple[set[str], int]:
+        """Those that are stored, and `last_seq`."""
+        found, last = set[str](), 0
         for marks, some in _slices(keys):
             query = f"SELECT key FROM events WHERE app = ? AND key IN ({marks})"
-            found.update(*self._rows(query, *some))
-        return found
+            (last,), *rows = self._rows(f"{_LAST_SEQ} UNION ALL {query}", *some)
+            found.update(*rows)
+        return found, last
 
     def last_seq(self) -> int:
-        return self._db.execute("SELECT max(seq) FROM events").fetchall()[0][0] or 0
+        return int(self._db.execute(_LAST_SEQ).fetchall()[0][0])
 
     def add(self, rows: Sequence[tuple[int, str, Addition]], now: float) -> None:
         """Each with its `seq` and its role."""
@@ -61,12 +65,13 @@ class SqliteEvents:
             payloads += seq, new.payload, "\n".join(new.addresses)
         for marks, cells in _slices(events, 6):
             self._db.execute(
-                "INSERT INTO events (app, state, came, changed, seq, role, key, type, chat, user) "
+                "INSERT OR FAIL INTO events "
+                "(app, state, came, changed, seq, role, key, type, chat, user) "
                 f"SELECT ?, 'pending', ?, ?, * FROM (VALUES {marks})",
                 (self._app, now, now, *cells),
             )
         for marks, cells in _slices(payloads, 3):
-            self._db.execute(f"INSERT INTO payloads VALUES {marks}", cells)
+            self._db.execute(f"INSERT OR FAIL INTO payloads VALUES {marks}", cells)
 
     def update(self, updates: Sequence[Update], now: float) -> list[str]:
         """Returns the keys of those that have ended already."""
@@ -88,7 +93,7 @@ class SqliteEvents:
             name = handler if handler or state == "done" else None
             for marks, some in _slices(keys):
                 self._db.execute(
-                    "UPDATE events SET state = ?, failures = ?, starts = ?, "
+                    "UPDATE OR FAIL events SET state = ?, failures = ?, starts = ?, "
                     "error = coalesce(?, error), handler = coalesce(?, handler), changed = ? "
                     f"WHERE app = ? AND key IN ({marks}) AND {_UNFINISHED}",
                     (*values, name, now, self._app, *some),
@@ -166,8 +171,7 @@ class SqliteEvents:
             "SELECT key, role FROM waits CROSS JOIN events USING (app, key) "
             f"WHERE app = ? AND address = ? ORDER BY waits.rowid DESC LIMIT {MAX_WAITERS}"
         )
-        asked = addresses if self.may_have_waits else ()
-        return [row for address in asked for row in self._rows(query, address)]
+        return [row for address in addresses for row in self._rows(query, address)]
 
     def overdue(self, now: float) -> tuple[list[str], float]:
         """Our events with a wait past its deadline, and the earliest deadline to come."""
@@ -195,7 +199,7 @@ class SqliteEvents:
     def _whole(self, key: str, seq: int, addresses: str, *rest: Any) -> Pending:
         *fields, has_journal = rest
         query = "SELECT name, record FROM journal WHERE app = ? AND key = ?"
-        found = self.waiters(addresses.split("\n") if addresses else ())
+        found = self.waiters(addresses.split("\n")) if addresses and self.may_have_waits else ()
         waiters = [waiter for waiter, role in found if role == self.role]
         fields.append(self._rows(query, key) if has_journal else ())
         return Pending(key, seq, waiters, True, "", *fields)

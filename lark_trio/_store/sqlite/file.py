@@ -7,8 +7,8 @@ import secrets
 import sqlite3
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from ..._base.errors import InboxError
@@ -64,15 +64,13 @@ class File:
             if has_served:
                 self.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
-    @contextmanager
-    def transaction(self, sync: bool) -> Iterator[sqlite3.Connection]:
-        """Without `sync` it survives the process's death, but perhaps not the machine's."""
+    def transaction(self, sync: bool) -> sqlite3.Connection:
+        """For a `with`. Without `sync` it survives the process, but perhaps not the machine."""
         if sync != self._syncs:
             self.db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             self._syncs = sync
-        with self.db as db:
-            db.execute("BEGIN IMMEDIATE")
-            yield db
+        self.db.execute("BEGIN IMMEDIATE")
+        return self.db
 
     def own_key(self) -> bytes:
         """In a file of its own, so that a copy of the inbox gives nobody its users' tokens."""

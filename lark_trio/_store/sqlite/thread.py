@@ -66,30 +66,29 @@ class Thread:
             if isinstance(work, tuple):
                 with self._busy:
                     result = outcome.capture(work[1])
-                self._soon(trio.lowlevel.reschedule, work[0], result)
+                self._token.run_sync_soon(trio.lowlevel.reschedule, work[0], result)
                 del work, result  # they hold payloads
 
     def _next_work(self) -> _Work | str:
         while self._crew[:1] == [self]:
-            if (left := self._next_look - time.monotonic()) > 0:
-                with suppress(Empty):
-                    return self._work.get(timeout=left)
-            for thread in self._crew.copy():
-                thread._look()
-            self._next_look = time.monotonic() + LOOK_INTERVAL
+            if (left := self._next_look - time.monotonic()) <= 0:
+                for thread in self._crew.copy():
+                    thread._look()
+                self._next_look, left = time.monotonic() + LOOK_INTERVAL, LOOK_INTERVAL
+            try:
+                return self._work.get(timeout=left)
+            except Empty:
+                continue
         return self._work.get()
 
     def _look(self) -> None:
         if self._busy.acquire(blocking=False):  # a commit looks for itself
             try:
                 if self.look is not None and self.look():
-                    self._soon(lambda: self._news.set())
+                    with suppress(trio.RunFinishedError):
+                        self._token.run_sync_soon(lambda: self._news.set())
             finally:
                 self._busy.release()
-
-    def _soon(self, fn: Callable[..., object], *args: object) -> None:
-        with suppress(trio.RunFinishedError):
-            self._token.run_sync_soon(fn, *args)
 
 
 def _refuse(_: object) -> trio.lowlevel.Abort:
