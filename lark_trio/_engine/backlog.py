@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from .._base.settings import Limits
 from .._base.stats import Counters
 from .._wire.envelope import MESSAGE, Envelope
@@ -27,7 +25,7 @@ class Backlog:
         self.jobs: dict[str, Job] = {}
         self.resting: set[Job] = set()
         self._bytes = 0
-        self._messages: Counter[str] = Counter()  # by chat
+        self._messages: dict[str, int] = {}  # by chat
 
     def add(self, job: Job) -> None:
         self.jobs[job.entry.key] = job
@@ -74,7 +72,7 @@ class Backlog:
             return False
         if event.is_timer and not event.is_tick:
             return share < TIMERS
-        return share < CROWDED or event.type != MESSAGE or self._messages[event.chat_id] < 2
+        return share < CROWDED or event.type != MESSAGE or self._messages.get(event.chat_id, 0) < 2
 
     def fits_awaited(self, event: Envelope) -> bool:
         """Somebody waits for it, so it may overfill the queue, up to double."""

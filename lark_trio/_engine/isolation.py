@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import trio
 
 from .lines import Lines
@@ -16,9 +18,9 @@ _one_suspect = trio.lowlevel.RunVar[trio.Semaphore]("lark_trio suspects")
 class Isolation:
     """It holds back new turns of stored events, and nothing else: no callback, no dialogue."""
 
-    def __init__(self, lines: Lines) -> None:
+    def __init__(self, lines: Lines, at_work: Collection[object]) -> None:
         self._lines = lines
-        self._working: set[object] = set()
+        self._at_work = at_work
         self._all_done = trio.lowlevel.ParkingLot()
         self._suspect: object = None
 
@@ -29,17 +31,13 @@ class Isolation:
         self._suspect = suspect
         self._lines.hold(self)
         with trio.move_on_after(PATIENCE):
-            while self._working:
+            while self._at_work:
                 await self._all_done.park()
         self._lines.hold(self, PATIENCE)
 
-    def enter(self, run: object) -> None:
-        self._working.add(run)
-
     def leave(self, run: object) -> None:
-        """It has ended, or rests."""
-        self._working.discard(run)
-        if not self._working:
+        """It is no longer at work."""
+        if self._suspect is not None and not self._at_work:
             self._all_done.unpark()
         if run is self._suspect:
             self._suspect = None

@@ -52,7 +52,7 @@ class Runs:
         self.endings = Endings(shared)
         self._nursery = nursery
         self._hearing = Hearing(shared.context.transport.values)
-        self._isolation = Isolation(shared.lines)
+        self._isolation = Isolation(shared.lines, self.at_work)
         seconds = self._timeout = shared.settings.timing.handler_timeout
         self.limit = f"Timing.handler_timeout ({seconds:g} s)"
 
@@ -101,7 +101,7 @@ class Runs:
                     await self._isolation.clear_the_way(run)
                     job.entry.note_start()
                     await shared.inbox.saved(job.entry)
-            self._set_to_work(run)
+            self.at_work.add(run)
             result = await (self._handle(run) if job.place.is_routed else self._route(run))
         finally:
             shared.counters.running -= 1
@@ -190,7 +190,7 @@ class Runs:
                 await turn.come_back(is_blocked=True)
         else:
             shared.inbox.save(job.entry)
-        self._set_to_work(run)
+        self.at_work.add(run)
         shared.story.tell(job.entry.key, job.entry.type, "resumed")
 
     # Inside
@@ -263,10 +263,6 @@ class Runs:
         turn.job.is_blocked = is_blocked
         for job in jobs:
             shared.let_go(job) if job.is_lost else shared.waits.line_up(job, job.place)
-
-    def _set_to_work(self, run: Run) -> None:
-        self.at_work.add(run)
-        self._isolation.enter(run)
 
     def _lay_off(self, run: Run) -> None:
         self.at_work.discard(run)

@@ -25,7 +25,8 @@ async def read_notes(values: Values, click: Envelope) -> Object:
 
 async def ask_platform(click: Event) -> None:
     """On the user's loop, for a card that has no such note. It then gets one."""
-    envelope, (host, api, transport, _) = click._envelope, click._context
+    envelope, context = click._envelope, click._context
+    host, api, transport = context.host, context.api, context.transport
     if not (envelope.chat_id and envelope.card_id):
         return
     try:

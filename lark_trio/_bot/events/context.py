@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from msgspec import Struct
+
 from ..._api.transport import Transport
 from ..._base.host import Host, Parcel
 from ..._journal.effects import Here, current_owner
@@ -81,7 +83,7 @@ class Run(Owner, abc.ABC):
         """For an event of this type that follows from this one: see `Plan.let_in`."""
 
 
-class Context(NamedTuple):
+class Context(Struct, frozen=True):
     host: Host
     api: Api
     transport: Transport

@@ -225,7 +225,7 @@ class Event:
         return StateMap(transport.values, self._context.host, transport.tenant_key, *owner)
 
     def _scheduler(self) -> Scheduler:
-        host, _, transport, _ = self._context
+        host, transport = self._context.host, self._context.transport
         where = *self._whose(), *self._topic(), self._envelope.conversation
         setter = Setter(transport.tenant_key, *where)
         if (run := self._context.run) is None:

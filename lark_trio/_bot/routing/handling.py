@@ -81,8 +81,9 @@ class Handling:
 
     async def _card_notes(self) -> Object:
         if self._notes is None:
-            envelope, (host, _, transport, _) = self.event._envelope, self.event._context
-            self._notes = await host.engine(belonging.read_notes, transport.values, envelope)
+            envelope, context = self.event._envelope, self.event._context
+            values = context.transport.values
+            self._notes = await context.host.engine(belonging.read_notes, values, envelope)
         return self._notes
 
     async def run(self, earlier: Sequence[Handling] = ()) -> bytes | None:
