@@ -35,7 +35,8 @@ _HANDLED, _UNMATCHED = Outcome(Verdict.HANDLED), Outcome(Verdict.UNMATCHED)
 
 
 def _must_ask(job: Job) -> bool:
-    return job.entry.must_ask or job.entry.line != ""
+    """Finding an event's line takes no turn at any that replicas share."""
+    return job.entry.must_ask or (job.entry.line != "" and job.place.is_routed)
 
 
 class Runs:

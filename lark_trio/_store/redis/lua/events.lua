@@ -137,7 +137,7 @@ local function update(key, state, failures, starts, reason, handler, line, asks,
   elseif state == 'waiting' then
     dequeue(e)
     call('ZADD', WAITING, e.seq, key)
-  else
+  elseif e.state == 'waiting' then
     enqueue(e)
   end
   if asks == 'turn' then e.turn = take_turn(e) and me or 'waits' end
