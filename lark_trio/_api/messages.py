@@ -151,7 +151,7 @@ def _instead_of(refused: Destination, code: int | None) -> Destination | None:
     return refused.otherwise if code in _NO_REPLY else None
 
 
-def _changes_to(transport: Transport, message_id: str) -> Line:
+def changes_to(transport: Transport, message_id: str) -> Line:
     """They take turns, so that the retry of one cannot undo the next."""
     return transport.chat_lock(f"changes to {message_id}")
 
@@ -169,7 +169,7 @@ async def edit(transport: Transport, message_id: str, content: Content) -> None:
 
 async def replace(transport: Transport, message_id: str, part: Part) -> None:
     path = fill(MESSAGE, {"message_id": message_id})
-    async with _changes_to(transport, message_id):
+    async with changes_to(transport, message_id):
         if part.kind == "interactive":
             await transport.call("PATCH", path, {"content": part.content}, safe=True)
         else:
@@ -178,7 +178,7 @@ async def replace(transport: Transport, message_id: str, part: Part) -> None:
 
 
 async def recall(transport: Transport, message_id: str) -> None:
-    async with _changes_to(transport, message_id):
+    async with changes_to(transport, message_id):
         await transport.call("DELETE", fill(MESSAGE, {"message_id": message_id}), safe=False)
 
 

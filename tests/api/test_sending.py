@@ -47,6 +47,25 @@ async def test_edits_keep_their_order(platform, client, form):
     assert chat.messages[0].text == "Resolved"
 
 
+@on_both
+async def test_the_retry_of_an_edit_does_not_undo_a_clicks_update(platform, client):
+    chat = platform.chat()
+
+    @client.on_card_action()
+    async def work(click):
+        platform.fail(click.message_id, code=2200, status=503)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(click.api.edit, click.message_id, cards.card("Working"))
+            await platform.until(lambda: click.message_id in platform.requests[-1].path)
+            await click.update(cards.card("Done"))
+
+    async with platform.serve(client):
+        await client.api.send(chat.id, cards.card(cards.button("Go", "go")))
+        await chat.click(await chat.next_message(), "Go")
+        await platform.until(lambda: platform.requests[-1].path.endswith("/card/update"))
+    assert chat.messages[0].text == "Done"
+
+
 @pytest.mark.parametrize(
     ("code", "is_reply"),
     [(230071, True), (230072, True), *((c, False) for c in (230019, 230050, 230054, 230111))],

@@ -147,7 +147,8 @@ class CardAction(ByUser):
         if clicked is None or time.time() - clicked.timestamp() < TOKEN_LIFE:
             body = {"token": self.data.get("token"), "card": card}
             try:
-                await transport.call("POST", "/interactive/v1/card/update", body, safe=False)
+                async with messages.changes_to(transport, self.message_id):
+                    await transport.call("POST", "/interactive/v1/card/update", body, safe=False)
             except ApiError:
                 if not (is_late_answer or current_owner().is_repeat):
                     raise
