@@ -77,7 +77,6 @@ class Run(context.Run):
 
     @property
     def is_cut_off(self) -> bool:
-        """Whether it is being cancelled, to go on elsewhere or after a restart."""
         return self.job.is_lost or self.runs.are_over
 
     def check(self) -> None:

@@ -31,6 +31,11 @@ class Owner:
     def key(self) -> str:
         return uuid.uuid4().hex
 
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether it is being cancelled, to go on elsewhere or after a restart."""
+        return False
+
     def check(self) -> None:
         """Raises if the run may make no more effects."""
 

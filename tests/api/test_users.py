@@ -12,7 +12,7 @@ import pytest
 import trio
 from acting import SCOPE, as_sender, cards_in, log_in, refreshes, said, sent_to, whoami
 from lark_oapi.api.authen.v1 import GetUserInfoRequest
-from support import both_sources, eventually, on_both
+from support import both_sources, eventually, every_inbox, on_both
 
 from lark_trio import ApiError, AuthorizationError, InboxError, Limits, cards
 from lark_trio._client.parts import parts_of
@@ -168,6 +168,68 @@ async def test_a_cancelled_wait_closes_its_card_and_frees_the_user(platform, cli
             await platform.until(lambda polls=polls: len(sent_to(platform, TOKEN)) > polls)
             tasks.cancel_scope.cancel()
         assert "closed" in card.text
+
+
+async def asked_and_polling(platform, chat):
+    await chat.say(SCOPE)
+    card = await chat.next_message()
+    await platform.until(lambda: sent_to(platform, TOKEN))
+    return card
+
+
+@every_inbox
+@on_both
+async def test_the_card_outlives_a_deploy(platform, inbox):
+    chat, client = platform.chat(), as_sender(platform.client(inbox=inbox, token_key="k" * 32))
+    async with platform.serve(client):
+        card = await asked_and_polling(platform, chat)
+        await platform.restart(client)
+        await platform.authorize(chat, card)
+        assert await said(chat) == "ou_ann"
+    assert (cards_in(chat), "Authorized" in card.text) == ([card], True)
+
+
+@on_both
+async def test_a_user_who_authorizes_while_no_bot_runs(platform, client):
+    chat = platform.chat()
+    async with platform.serve(as_sender(client)):
+        card = await asked_and_polling(platform, chat)
+    await platform.authorize(chat, card)
+    async with platform.serve(client):
+        assert await said(chat) == "ou_ann"
+    assert cards_in(chat) == [card]
+
+
+@pytest.mark.parametrize("change", ["expired", "used up", "more scopes"])
+async def test_a_link_that_is_of_no_use_after_a_deploy_is_replaced(platform, change):
+    chat, client, scopes = platform.chat(), platform.client(), [SCOPE]
+
+    @client.on_message()
+    async def act(message):
+        await message.reply(await whoami(await message.as_user(*scopes)))
+
+    async with platform.serve(client):
+        old = await asked_and_polling(platform, chat)
+    if change == "expired":
+        parts_of(client).values.clock.ahead += 600
+    elif change == "used up":
+        await platform.authorize(chat, old)
+        platform.fail(TOKEN, code=20050, status=500, after=True)
+    else:
+        scopes.append("wiki:node:read")
+    async with platform.serve(client):
+        await platform.authorize(chat, new := await chat.next_message())
+        assert await said(chat) == "ou_ann"
+    assert (cards_in(chat), "closed" in old.text) == ([old, new], True)
+
+
+async def test_the_stored_link_is_sealed(platform):
+    client = platform.client()
+    async with platform.serve(as_sender(client)):
+        await asked_and_polling(platform, platform.chat())
+        stored = await parts_of(client).values.get("grant/link//ou_ann")
+    code = dict(parse_qsl(sent_to(platform, TOKEN)[0].body))[b"device_code"]
+    assert stored and code not in stored and b"user_code" not in stored
 
 
 # Refresh
