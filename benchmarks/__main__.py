@@ -26,8 +26,8 @@ RESULTS = Path("build/benchmarks")
 
 #: By name: the scenario, whether it has TLS, the clients, and the repeats.
 PLAN = {
-    "replies-tls": (answering.replies, True, BOTS, 9),
-    "replies-plain": (answering.replies, False, BOTS, 9),
+    "replies-tls": (answering.replies, True, BOTS, 21),
+    "replies-plain": (answering.replies, False, BOTS, 21),
     "streams-tls": (answering.streams, True, BOTS, 2),
     "streams-plain": (answering.streams, False, BOTS, 2),
     "flat": (answering.flat, True, ["trio", "aio"], 2),
@@ -36,7 +36,7 @@ PLAN = {
     "waiting": (scenarios.waiting, True, ["trio", "aio"], 5),
     "burst": (scenarios.burst, True, ["trio"], 5),
     "journal": (scenarios.journal, False, ["trio"], 1),
-    "replicas": (replicas.replicas, False, ["trio", "by_user", "by_key", "unordered"], 3),
+    "replicas": (replicas.replicas, False, ["trio", "by_user", "by_key", "unordered"], 5),
     "large": (scenarios.large, True, ["trio", "node"], 3),
     "many": (scenarios.many, True, ["trio"], 1),
     "deaf": (scenarios.deaf, True, ["trio", *PEERS], 3),

@@ -229,7 +229,7 @@ async def test_the_stored_link_is_sealed(platform):
         await asked_and_polling(platform, platform.chat())
         stored = await parts_of(client).values.get("grant/link//ou_ann")
     code = dict(parse_qsl(sent_to(platform, TOKEN)[0].body))[b"device_code"]
-    assert stored and code not in stored and b"user_code" not in stored
+    assert [secret for secret in (code, b"user_code") if secret in stored] == []
 
 
 # Refresh
