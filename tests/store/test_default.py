@@ -25,6 +25,7 @@ from support import (
     run_cli,
     spawned,
     texts,
+    toast,
 )
 
 import lark_trio
@@ -264,6 +265,34 @@ async def test_beside_the_bot_it_uses_up_nothing_and_its_questions_are_answered(
             await chat.click(card, "Go")
         await platform.until(lambda: card.text == "Answered")
     assert sorted(event.text for event in seen) == list("0123456789")
+
+
+@durable_inboxes
+@on_both
+async def test_a_click_gets_its_toast_whichever_of_the_two_it_reaches(platform, inbox):
+    group, real, timers = platform.chat(group=True), bot(platform, inbox), bot(platform, inbox)
+    card = cards.card(cards.button("Go", "go"))
+
+    @timers.on_timer("t")
+    async def ask(timer):
+        click = await timer.ask(card, to=group.id, by="ou_boss", timeout=60)
+        await click.answer(cards.toast("Thanks"))
+
+    @real.on_card_action()
+    async def count(click):
+        if click.message_id == plain.id:
+            return cards.toast("Counted")
+
+    async with serving(platform, real, timers) as (to_bot, to_timers):
+        await real.api.send(group.id, card)
+        plain = await group.next_message()
+        await timers.schedule("t", after=0)
+        asked = await group.next_message()
+        with only(platform, to_timers):
+            assert toast(await group.click(plain, "Go")) == "Counted"
+        with only(platform, to_bot):
+            assert "somebody else" in toast(await group.click(asked, "Go"))
+            assert toast(await group.as_user("Boss").click(asked, "Go")) == "Thanks"
 
 
 @durable_inboxes

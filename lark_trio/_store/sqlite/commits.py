@@ -14,6 +14,7 @@ from ..._base.values import Append, Call, Change
 from ..._wire.envelope import TIMER
 from .. import calls
 from ..contract import Added, Addition, Commit, Committed, Pending, Update, not_ours
+from . import notes
 from .events import SqliteEvents, next_seq
 from .file import File
 from .roles import Roles
@@ -82,7 +83,7 @@ class Commits:
             space.has(2 * recorded, 0)
         can_call = not called or space.has(2 * called, RESERVE_FROM_STATE)
         can_add = not added or space.has(added, RESERVE_FROM_EVENTS)
-        writes = bool(updates or called or added)
+        writes = bool(updates or called or added or commit.notes)
         # An ack and a record cannot be taken back. An end lost with the power means one more run.
         with self.file.transaction(bool(recorded or called or added)) if writes else nullcontext():
             if commit.updates:
@@ -93,6 +94,8 @@ class Commits:
                 self._end(commit.ends, now, result)
             if commit.additions:
                 self._add(commit.additions, can_add, now, result)
+            if commit.notes:
+                notes.post(self.file, self.events.role, commit.notes, now)
         if writes:
             space.note_written(recorded + called + added + ROW_BYTES * len(commit.ends))
 
@@ -135,7 +138,7 @@ class Commits:
         self.is_caught_up &= last <= self._last_seq
         events.may_have_waits |= bool(self.roles.others)
         is_for_others = any(not a.is_wanted for a in additions) and self.roles.has_other_bot()
-        rows, seq = [], next_seq(max(last, self.cursor))
+        rows, forwarded, seq = [], [], next_seq(max(last, self.cursor))
         for addition in additions:
             waiters = events.waiters(addition.addresses) if events.may_have_waits else ()
             if addition.key in known:
@@ -147,12 +150,18 @@ class Commits:
             else:
                 role = waiters[0][1] if waiters else ours if addition.is_wanted else ""
                 rows.append((seq, role, addition))
-                result.added.append(Added.STORED if role == ours else Added.RELAYED)
+                if role != ours and addition.is_callback and self.roles.is_served(role):
+                    forwarded.append(seq)
+                    result.added.append(Added.FORWARDED)
+                else:
+                    result.added.append(Added.STORED if role == ours else Added.RELAYED)
                 if role == ours and self.is_caught_up:
                     keys = [key for key, its in waiters if its == ours] if waiters else ()
                     result.pending.append(Pending(addition.key, seq, keys))
                 self._last_seq, seq = seq, seq + 1
         events.add(rows, now)
+        if forwarded:
+            events.claim_results(forwarded)
 
     def _read(self, commit: Commit, result: Committed) -> None:
         result.waiting, result.more = self._waiting, not self.is_caught_up
@@ -178,6 +187,7 @@ class Commits:
             result.next_timer = values.next_timer(-math.inf)
             result.lost = events.cancelled()
             self.roles.look()
+        result.notes = notes.take(self.file, events.role, now)
         if self.roles.others and self.roles.adopt():
             self.cursor, self.is_caught_up, self._next_deadline = 0, False, -math.inf
             events.may_have_waits = True

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from ..contract import MAX_OVERDUE, MAX_WAITERS, Addition, Pending, Room, Update
 from ..operating import CANCELLED, TAKEN
 from .file import File
+from .notes import name_of
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ MANY = 3000 if sqlite3.sqlite_version_info >= (3, 32) else FEW
 _UNFINISHED = "+state IN ('pending', 'waiting')"
 _LAST_SEQ = "SELECT coalesce(max(seq), 0) FROM events"
 _WHOLE = (
-    "SELECT key, seq, addresses, type, payload, came, failures, starts, "
+    "SELECT key, seq, addresses, origin, type, payload, came, failures, starts, "
     "EXISTS (SELECT 1 FROM journal WHERE app = events.app AND key = events.key) "
     "FROM events CROSS JOIN payloads USING (seq) WHERE app = ? AND role = ?"
 )
@@ -71,7 +72,14 @@ class SqliteEvents:
                 (self._app, now, now, *cells),
             )
         for marks, cells in _slices(payloads, 3):
-            self._db.execute(f"INSERT OR FAIL INTO payloads VALUES {marks}", cells)
+            self._db.execute(
+                f"INSERT OR FAIL INTO payloads (seq, payload, addresses) VALUES {marks}", cells
+            )
+
+    def claim_results(self, seqs: Sequence[int]) -> None:
+        """Of callbacks that we have stored for another role, and whose acks we owe."""
+        rows = [(name_of(self.role), seq) for seq in seqs]
+        self._db.executemany("UPDATE payloads SET origin = ? WHERE seq = ?", rows)
 
     def update(self, updates: Sequence[Update], now: float) -> list[str]:
         """Returns the keys of those that have ended already."""
@@ -196,12 +204,13 @@ class SqliteEvents:
             self._rows("SELECT count(*) FROM events WHERE app = ? AND state = 'waiting'")[0][0]
         )
 
-    def _whole(self, key: str, seq: int, addresses: str, *rest: Any) -> Pending:
+    def _whole(self, key: str, seq: int, addresses: str, origin: str, *rest: Any) -> Pending:
         *fields, has_journal = rest
         query = "SELECT name, record FROM journal WHERE app = ? AND key = ?"
         found = self.waiters(addresses.split("\n")) if addresses and self.may_have_waits else ()
         waiters = [waiter for waiter, role in found if role == self.role]
         fields.append(self._rows(query, key) if has_journal else ())
+        fields.append("" if origin == name_of(self.role) else origin)
         return Pending(key, seq, waiters, True, "", *fields)
 
     def _rows(self, query: str, *args: object) -> list[Any]:

@@ -58,6 +58,7 @@ STEPS: tuple[tuple[str | Callable[[sqlite3.Connection], None], ...], ...] = (
         "ALTER TABLE events ADD user TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE events ADD handler TEXT NOT NULL DEFAULT ''",
         "ALTER TABLE payloads ADD addresses TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE payloads ADD origin TEXT NOT NULL DEFAULT ''",
         "UPDATE events SET came = changed, starts = max(starts - 1, 0)",
         f"UPDATE events SET handler = '{UNKNOWN}' WHERE state = 'done'",
         "UPDATE events SET state = 'pending' WHERE state = 'revived'",
@@ -67,6 +68,14 @@ STEPS: tuple[tuple[str | Callable[[sqlite3.Connection], None], ...], ...] = (
         "CREATE INDEX events_done ON events (app, changed) WHERE state = 'done'",
         "CREATE INDEX events_dead ON events (app, changed) WHERE state = 'dead'",
         "CREATE TABLE roles (app TEXT, role TEXT, PRIMARY KEY (app, role)) WITHOUT ROWID",
+        """CREATE TABLE notes (
+        app TEXT NOT NULL,
+        sender TEXT NOT NULL,
+        posted REAL NOT NULL,
+        receiver TEXT NOT NULL,
+        key TEXT NOT NULL,
+        word TEXT NOT NULL,
+        result BLOB NOT NULL)""",
         # A timer's event goes to whichever client handles it.
         "UPDATE events SET role = type WHERE state != 'done' AND type GLOB 'timer:*'",
         "INSERT INTO roles SELECT DISTINCT app, role FROM events",

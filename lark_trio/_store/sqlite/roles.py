@@ -40,6 +40,9 @@ class Roles:
         rows = self._file.db.execute(query, (self._file.app, self.profile.role)).fetchall()
         self.others = [role for (role,) in rows]
 
+    def is_served(self, role: str) -> bool:
+        return locks.is_held(self._path(role))
+
     def has_other_bot(self) -> bool:
         """Whether a client that is not only for timers serves or stands by, besides us."""
         assert self.profile is not None
@@ -50,10 +53,10 @@ class Roles:
         """Take the events of any role that we cover and nobody serves. True if there was one."""
         profile, app = self.profile, self._file.app
         assert profile is not None
-        left = [r for r in self.others if profile.covers(r) and not locks.is_held(self._path(r))]
+        left = [r for r in self.others if profile.covers(r) and not self.is_served(r)]
         for role in left:
             with self._file.transaction(sync=False) as db:
-                if not locks.is_held(self._path(role)):  # a client that starts now waits for us
+                if not self.is_served(role):  # a client that starts now waits for us
                     db.execute("DELETE FROM roles WHERE app = ? AND role = ?", (app, role))
                     db.execute(
                         "UPDATE events SET role = ? WHERE app = ? AND role = ? "

@@ -68,7 +68,9 @@ class SqliteStore:
         return await self._starting(take)
 
     async def commit(self, commit: Commit) -> Committed:
-        return await self._run(functools.partial(self._commits.make, commit))
+        result = await self._run(functools.partial(self._commits.make, commit))
+        self._thread.has_company = bool(self._commits.roles.others)
+        return result
 
     async def wait_for_news(self) -> None:
         await self._thread.wait_for_news()

@@ -14,8 +14,8 @@ import trio
 
 T = TypeVar("T")
 
-#: Between looks for what other connections have written.
-LOOK_INTERVAL = 1.0
+#: Between looks for what other connections have written, and the same where an ack may wait for it.
+LOOK_INTERVAL, EAGER_INTERVAL = 1.0, 0.1
 
 _Work = tuple[trio.lowlevel.Task, Callable[[], Any]]
 # Waking a thread costs far more than a look, so the oldest of a Trio run's looks for them all.
@@ -28,6 +28,8 @@ class Thread:
     def __init__(self) -> None:
         #: Called while the thread is idle, perhaps by another. True is news.
         self.look: Callable[[], bool] | None = None
+        #: Whether another client is known to serve from the file.
+        self.has_company = False
         self._token = trio.lowlevel.current_trio_token()
         self._work: SimpleQueue[_Work | Literal["take over", "end"]] = SimpleQueue()
         self._busy = threading.Lock()
@@ -72,23 +74,25 @@ class Thread:
     def _next_work(self) -> _Work | str:
         while self._crew[:1] == [self]:
             if (left := self._next_look - time.monotonic()) <= 0:
-                for thread in self._crew.copy():
-                    thread._look()
-                self._next_look, left = time.monotonic() + LOOK_INTERVAL, LOOK_INTERVAL
+                is_eager = [thread._look() or thread.has_company for thread in self._crew.copy()]
+                left = EAGER_INTERVAL if any(is_eager) else LOOK_INTERVAL
+                self._next_look = time.monotonic() + left
             try:
                 return self._work.get(timeout=left)
             except Empty:
                 continue
         return self._work.get()
 
-    def _look(self) -> None:
-        if self._busy.acquire(blocking=False):  # a commit looks for itself
-            try:
-                if self.look is not None and self.look():
-                    with suppress(trio.RunFinishedError):
-                        self._token.run_sync_soon(lambda: self._news.set())
-            finally:
-                self._busy.release()
+    def _look(self) -> bool:
+        if not self._busy.acquire(blocking=False):  # a commit looks for itself
+            return False
+        try:
+            if has_news := self.look is not None and self.look():
+                with suppress(trio.RunFinishedError):
+                    self._token.run_sync_soon(lambda: self._news.set())
+            return has_news
+        finally:
+            self._busy.release()
 
 
 def _refuse(_: object) -> trio.lowlevel.Abort:
