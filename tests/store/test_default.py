@@ -295,6 +295,20 @@ async def test_a_click_gets_its_toast_whichever_of_the_two_it_reaches(platform, 
             assert toast(await group.as_user("Boss").click(asked, "Go")) == "Thanks"
 
 
+async def test_an_answer_finds_a_wait_that_the_bot_has_not_heard_of_yet(platform):
+    chat, real = platform.chat(), bot(platform, "sqlite:///bot.db")
+    seen, timers = recorder(real), only_timers(platform, "sqlite:///bot.db", chat)
+    async with serving(platform, real) as (link,):
+        await (await chat.say("hi")).handled()
+        async with platform.serve(timers):
+            await timers.schedule("t", after=0)
+            card = await chat.next_message()
+            with only(platform, link):
+                await chat.click(card, "Go")
+            await platform.until(lambda: card.text == "Answered" or len(seen) > 1)
+    assert (card.text, len(seen)) == ("Answered", 1)
+
+
 @durable_inboxes
 async def test_it_needs_no_link_and_a_later_bot_takes_its_waits(platform, inbox):
     client = only_timers(platform, inbox, chat := platform.chat())

@@ -136,7 +136,6 @@ class Commits:
         events, ours = self.events, self.events.role
         known, last = events.known([addition.key for addition in additions])
         self.is_caught_up &= last <= self._last_seq
-        events.may_have_waits |= bool(self.roles.others)
         is_for_others = any(not a.is_wanted for a in additions) and self.roles.has_other_bot()
         rows, forwarded, seq = [], [], next_seq(max(last, self.cursor))
         for addition in additions:

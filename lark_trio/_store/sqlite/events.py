@@ -46,12 +46,16 @@ class SqliteEvents:
     # Writing
 
     def known(self, keys: Sequence[str]) -> tuple[set[str], int]:
-        """Those that are stored, and `last_seq`."""
+        """Those that are stored, and `last_seq`. It also notices another client's first wait."""
         found, last = set[str](), 0
         for marks, some in _slices(keys):
-            query = f"SELECT key FROM events WHERE app = ? AND key IN ({marks})"
-            (last,), *rows = self._rows(f"{_LAST_SEQ} UNION ALL {query}", *some)
+            (last,), (has_waits,), *rows = self._rows(
+                f"{_LAST_SEQ} UNION ALL SELECT EXISTS (SELECT 1 FROM waits WHERE app = ?1) "
+                f"UNION ALL SELECT key FROM events WHERE app = ?1 AND key IN ({marks})",
+                *some,
+            )
             found.update(*rows)
+            self.may_have_waits |= bool(has_waits)
         return found, last
 
     def last_seq(self) -> int:
