@@ -121,7 +121,10 @@ class LoopCalls:
                     call.error = leaf
                     raise leaf from None
         finally:
-            self._done(call)  # now, as the next handler may block the loop
+            if isinstance(call.error, KeyboardInterrupt):  # the engine hears of its own end first
+                self._loop.call_soon(self._done, call)
+            else:
+                self._done(call)  # now, as the next handler may block the loop
 
     def _unstarted(self, call: _Call) -> None:
         if call.task is not None:  # cancelled before its first step

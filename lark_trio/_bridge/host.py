@@ -67,11 +67,24 @@ class AsyncioHost(Host):
     def call(self, fn: Callable[..., Awaitable[T]], *args: Any) -> Awaitable[T]:
         return self._calls.call(fn, args)
 
-    async def engine(self, fn: Callable[..., Awaitable[T]], *args: Any) -> T:
+    async def engine(
+        self, fn: Callable[..., Awaitable[T]], *args: Any, warn: Callable[[], None] | None = None
+    ) -> T:
+        """At a cancellation, `warn` is called on Trio, ahead of all that are made with this one.
+
+        At its end `asyncio.run` cancels every task, in no order. Unless the engine has heard of its
+        own end first, it takes each of the others for the doing of a handler.
+        """
         done, thread = Ending(), self._hold()
+
+        def cancel() -> None:
+            if warn is not None:
+                thread.soon(warn)
+            done.get_loop().call_soon(thread.cancel, job)
+
         try:
             job = thread.submit(fn, args, resolver(done))
-            done.on_cancel = lambda: thread.cancel(job)
+            done.on_cancel = cancel
             await done
         finally:
             done.on_cancel = None  # which leads back to it

@@ -23,7 +23,7 @@ class Background:
         async def serve() -> None:
             serving_host.set(host)
             async with host.held(home=True):
-                await host.engine(serving.serve, resolver(self._connected))
+                await host.engine(serving.serve, resolver(self._connected), warn=serving.abandon)
 
         self.task = loop.create_task(serve(), name=f"lark-trio {parts.settings.app_id}")
         self.task.add_done_callback(lambda _: parts.end())

@@ -71,6 +71,11 @@ class Serving:
             await timers.catch_up()
             await engine.supply.next_commit()
 
+    def abandon(self) -> None:
+        """Just before `serve` is cancelled: cut its runs off, for a later one to go on with."""
+        if self._running is not None:
+            self._running[0].abandon()
+
     def _soon(self, fn: Callable[[], object]) -> None:
         if self._token is not None:
             with suppress(trio.RunFinishedError):
