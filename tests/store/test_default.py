@@ -280,8 +280,7 @@ async def test_a_click_gets_its_toast_whichever_of_the_two_it_reaches(platform, 
 
     @real.on_card_action()
     async def count(click):
-        if click.message_id == plain.id:
-            return cards.toast("Counted")
+        return cards.toast("Counted")
 
     async with serving(platform, real, timers) as (to_bot, to_timers):
         await real.api.send(group.id, card)

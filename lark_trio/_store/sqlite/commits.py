@@ -149,14 +149,16 @@ class Commits:
             else:
                 role = waiters[0][1] if waiters else ours if addition.is_wanted else ""
                 rows.append((seq, role, addition))
-                if role != ours and addition.is_callback and self.roles.is_served(role):
-                    forwarded.append(seq)
+                if role == ours:
+                    result.added.append(Added.STORED)
+                    if self.is_caught_up:
+                        keys = [key for key, its in waiters if its == ours] if waiters else ()
+                        result.pending.append(Pending(addition.key, seq, keys))
+                elif addition.is_callback and self.roles.is_served(role):
                     result.added.append(Added.FORWARDED)
+                    forwarded.append(seq)
                 else:
-                    result.added.append(Added.STORED if role == ours else Added.RELAYED)
-                if role == ours and self.is_caught_up:
-                    keys = [key for key, its in waiters if its == ours] if waiters else ()
-                    result.pending.append(Pending(addition.key, seq, keys))
+                    result.added.append(Added.RELAYED)
                 self._last_seq, seq = seq, seq + 1
         events.add(rows, now)
         if forwarded:
