@@ -26,25 +26,25 @@ _UNLESS_SENT_AGAIN = ", and lost with this process unless the platform sends the
 
 @asynccontextmanager
 async def open_engine(shared: Shared, status: LiveStatus) -> AsyncIterator[Engine]:
-    """Commits go on while the runs unwind, so both are shielded, and cancelled in turn."""
+    """Commits go on while the runs unwind, so both are shielded, and ended in turn."""
     try:
         async with open_nursery() as outer:
-            committing = trio.CancelScope(shield=True)
             try:
                 async with open_nursery() as inner:
                     engine = Engine(shared, status)
                     with trio.CancelScope(shield=True):
                         await inner.start(engine.run)
                     try:
-                        await engine.supply.start()
-                        Uninterrupted(outer).start_soon(engine.keep_committing, committing)
+                        await engine.supply.check_store()
+                        Uninterrupted(outer).start_soon(engine.keep_committing)
+                        await engine.supply.first_page()
                         yield engine
                     finally:
                         engine.abandon()
             finally:
-                committing.cancel()
+                shared.inbox.close()
     finally:
-        await shared.inbox.close()
+        await shared.inbox.flush()
 
 
 class Engine:
@@ -73,13 +73,15 @@ class Engine:
             nursery.start_soon(self._runs.outage.watch)
             task_status.started()
 
-    async def keep_committing(self, scope: trio.CancelScope) -> None:
-        with scope:
+    async def keep_committing(self) -> None:
+        """Until the inbox is closed. Nothing cancels a commit, as it holds the work of many."""
+        with trio.CancelScope(shield=True):
             async with open_nursery() as nursery:
                 nursery.start_soon(self._shared.inbox.keep_time)
                 nursery.start_soon(self.supply.listen)
                 nursery.start_soon(self.supply.mind_lease)
                 await self.supply.keep_committing()
+                nursery.cancel_scope.cancel()
 
     def note_link(self) -> None:
         self._runs.outage.note_link()

@@ -7,7 +7,6 @@ import math
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import NoReturn
 
 import trio
@@ -102,22 +101,24 @@ class Supply:
             self._shared.backlog.remove(job)
         return jobs
 
-    async def start(self) -> None:
-        """A store that fails now is an error. One that only finds a page too large is not."""
-        await self._commit()
-        with suppress(InboxError):
-            await self.commit()
+    async def check_store(self) -> None:
+        """One that fails now is an error. This reads nothing, as a page may be too large."""
+        with trio.CancelScope(shield=True):
+            await self._commit()
 
-    async def keep_committing(self) -> NoReturn:
-        while True:
-            deadline = self.last.next_deadline
-            await self._inbox.wait_until_wanted(
-                self._inbox.clock.by_trio(deadline) if deadline < math.inf else deadline
-            )
+    async def first_page(self) -> None:
+        """Until what was stored before has begun to queue, or reading that has failed."""
+        await self._committed.park()
+
+    async def keep_committing(self) -> None:
+        """Until the inbox is closed."""
+        inbox = self._inbox
+        while not inbox.is_closed:
             try:
-                await self.commit(self._oldest_unstored())
+                await self._exchange(self._oldest_unstored())
             except InboxError:  # the inbox has logged it
                 await self._sit_out_failure()
+            await inbox.wait_until_wanted(self.last.next_deadline)
 
     async def listen(self) -> NoReturn:
         while True:
@@ -132,7 +133,7 @@ class Supply:
                 self._lose_all()
                 await self.wait_until(lambda: trio.current_time() < self._trusted_until)
 
-    async def commit(self, jobs: Sequence[Job] = ()) -> None:
+    async def _exchange(self, jobs: Sequence[Job]) -> None:
         """Store these and acknowledge them, and put in line whatever the store has for us."""
         shared, room = self._shared, self._room(jobs)
         losses = self._losses
@@ -205,6 +206,8 @@ class Supply:
                 self._see_off(job, Added.REFUSED)
             self._committed.unpark_all()
             await trio.sleep(FAILURE_PAUSE)
+            if self._inbox.is_closed:
+                return Committed()
             try:
                 result = await self._commit(fetch=fetch)
             except InboxError:
@@ -312,7 +315,7 @@ class Supply:
     async def _fetch(self, keys: list[str]) -> list[tuple[Job, Sequence[str]]]:
         """Take in these events, wherever they lie. Each comes with the keys of its waiters."""
         found, losses = list[tuple[Job, Sequence[str]]](), self._losses
-        while keys and losses == self._losses:
+        while keys and losses == self._losses and not self.is_closed:
             page, keys = keys[: (size := min(FETCH, self._inbox.pace.rows))], keys[size:]
             try:
                 result = await self._commit(fetch=page)

@@ -218,7 +218,7 @@ class Store(Protocol):
         """Serve until it is closed. False if another client does: then this one stands by."""
 
     async def commit(self, commit: Commit) -> Committed:
-        """It has a deadline of its own, and is never cancelled, as it holds the work of many.
+        """One at a time. It has a deadline of its own, and holds the work of many: shield it.
 
         It also does the housekeeping. A client that does not serve makes only calls.
         """

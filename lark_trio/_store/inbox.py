@@ -44,8 +44,9 @@ class _Written:
 class Inbox:
     """For one `serve`. The engine calls and awaits it, and it never calls back.
 
-    One task must keep calling `commit`, and one must `keep_time`. An update goes with the next
-    commit that succeeds, even if its caller is cancelled. A call goes with one, and fails with it.
+    One shielded task must keep calling `commit`, and one must `keep_time`. An update goes with the
+    next commit that succeeds, even if its caller is cancelled. A call goes with one, and fails with
+    it.
     """
 
     def __init__(self, store: Store, clock: Clock) -> None:
@@ -87,10 +88,12 @@ class Inbox:
             self.want_commit()
 
     async def wait_until_wanted(self, at_latest: float) -> None:
-        """`at_latest` is by Trio's clock."""
-        if self._is_wanted:
+        """`at_latest` is a time of day."""
+        if self._is_wanted or self.is_closed:
             return await trio.lowlevel.checkpoint()
-        self._alarm.ring_by(min(at_latest, trio.current_time() + self.store.heartbeat))
+        self._alarm.ring_by(trio.current_time() + self.store.heartbeat)
+        if at_latest < math.inf:
+            self._alarm.ring_by(self.clock.by_trio(at_latest))
         await self._wanted.park()
 
     async def commit(
@@ -140,14 +143,18 @@ class Inbox:
         self._note_health(result, bool(additions))
         return result
 
-    async def close(self) -> None:
-        """The last commits. Nothing else may be making any."""
+    def close(self) -> None:
+        """The task that commits is to return. `flush` must follow."""
         self.is_stopping = self.is_closed = True
+        self.want_commit()
+
+    async def flush(self) -> None:
+        """The last commits. Nothing else may be making any."""
         while self._unhurried:
             self.save(self._unhurried.popitem(last=False)[0])
         with trio.move_on_after(CLOSE_WAIT, shield=True) as closing:
             while self._changed or self._calls or self._notes:
-                with suppress(InboxError):
+                with trio.CancelScope(shield=True), suppress(InboxError):
                     await self.commit()
                     continue
                 await trio.sleep(FAILURE_PAUSE)

@@ -80,7 +80,7 @@ class MemoryStore:
         await trio.sleep_forever()
 
     async def commit(self, commit: Commit) -> Committed:
-        await trio.lowlevel.cancel_shielded_checkpoint()
+        await trio.lowlevel.checkpoint()
         now = commit.now
         with self._lock:
             for update in commit.updates:

@@ -10,15 +10,17 @@ from weakref import WeakValueDictionary
 import trio
 
 from .._base.clock import Clock
-from .._base.errors import InboxError
+from .._base.errors import InboxError, StoreTrouble
 from .._base.settings import Settings
 from .._base.values import Call, Change, Values
-from .calls import Calls
+from .calls import Asked, Calls
 from .contract import Commit, Store
 from .inbox import Inbox
 from .location import MEMORY, locate, store_for
 from .memory import MemoryStore
 from .pace import Pace
+
+_INTERRUPTED = "a commit to the inbox was interrupted, and may have been made"
 
 
 class _Visit:
@@ -105,12 +107,15 @@ class StoredValues(Values):
             asked.is_wanted = False
 
     async def _make_calls(self, calls: Calls) -> None:
-        taken = []
+        taken: list[Asked] = []
         try:
             store = await self.load_store()
             async with store.opened(self._settings().app_id):
                 taken = calls.take(Pace())
-                result = await store.commit(Commit(self.now(), calls=[a.call for a in taken]))
+                with trio.CancelScope(shield=True):
+                    result = await store.commit(Commit(self.now(), calls=[a.call for a in taken]))
                 calls.answer(taken, result.answers)
         except InboxError as error:
             calls.fail([a for a in taken if a.answer is None], error, the_rest_too=True)
+        finally:  # Ctrl-C gets past a shield
+            calls.fail([a for a in taken if a.answer is None], StoreTrouble(_INTERRUPTED))

@@ -79,11 +79,6 @@ class RedisStore:
         self._cursors = {}
 
     async def commit(self, commit: Commit) -> Committed:
-        with trio.CancelScope(shield=True):
-            result = await self._commit(commit)
-        return result
-
-    async def _commit(self, commit: Commit) -> Committed:
         request = Request(commit, self._limits)
         blobs, fields = request.blobs, request.fields | self._rules
         if self._profile is None:

@@ -38,6 +38,7 @@ class SqliteStore:
         self.name = path
         self._timing = timing
         self._limits = limits
+        self._one_at_a_time = trio.Lock()
 
     @property
     def heartbeat(self) -> float:
@@ -46,13 +47,16 @@ class SqliteStore:
 
     @asynccontextmanager
     async def opened(self, app: str) -> AsyncIterator[None]:
-        self._thread = Thread()
+        try:
+            self._thread = Thread()
+        except OSError as error:
+            raise self._unusable(error) from None
         try:
             await self._starting(functools.partial(self._open, app))
             try:
                 yield
             finally:
-                await self._thread.run(self._close)
+                await self._to_its_end(self._close)
         finally:
             self._thread.close()
 
@@ -68,7 +72,10 @@ class SqliteStore:
         return await self._starting(take)
 
     async def commit(self, commit: Commit) -> Committed:
-        result = await self._run(functools.partial(self._commits.make, commit))
+        try:
+            result = await self._thread.run(functools.partial(self._commits.make, commit))
+        except (sqlite3.Error, OSError) as error:
+            raise self._trouble(error) from None
         self._thread.has_company = bool(self._commits.roles.others)
         return result
 
@@ -85,23 +92,32 @@ class SqliteStore:
 
     async def _operate(self, fn: Callable[[], T]) -> T:
         await trio.lowlevel.checkpoint_if_cancelled()
-        return await self._run(fn)
-
-    async def _run(self, fn: Callable[[], T]) -> T:
         try:
-            return await self._thread.run(fn)
+            return await self._to_its_end(fn)
         except (sqlite3.Error, OSError) as error:
-            raise StoreTrouble(
-                f"the inbox {self.name} failed ({error}): check its folder, the disk's free space "
-                "and who else has it open"
-            ) from None
+            raise self._trouble(error) from None
 
     async def _starting(self, fn: Callable[[], T]) -> T:
         await trio.lowlevel.checkpoint_if_cancelled()
         try:
-            return await self._thread.run(fn)
+            return await self._to_its_end(fn)
         except (sqlite3.Error, OSError) as error:
-            raise InboxError(f"cannot use the inbox {self.name} ({error}): {WAYS_OUT}") from None
+            raise self._unusable(error) from None
+
+    async def _to_its_end(self, fn: Callable[[], T]) -> T:
+        with trio.CancelScope(shield=True):
+            async with self._one_at_a_time:
+                result = await self._thread.run(fn)
+        return result
+
+    def _trouble(self, error: Exception) -> InboxError:
+        return StoreTrouble(
+            f"the inbox {self.name} failed ({error}): check its folder, the disk's free space "
+            "and who else has it open"
+        )
+
+    def _unusable(self, error: Exception) -> InboxError:
+        return InboxError(f"cannot use the inbox {self.name} ({error}): {WAYS_OUT}")
 
     # The rest blocks, and runs in the thread.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -9,17 +10,23 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any, Literal, TypeVar, cast
 
-import outcome
 import trio
+from msgspec import Struct
 
 T = TypeVar("T")
 
 #: Between looks for what other connections have written, and the same where an ack may wait for it.
 LOOK_INTERVAL, EAGER_INTERVAL = 1.0, 0.1
 
-_Work = tuple[trio.lowlevel.Task, Callable[[], Any]]
 # Waking a thread costs far more than a look, so the oldest of a Trio run's looks for them all.
 _crew = trio.lowlevel.RunVar[list["Thread"]]("lark_trio inbox threads")
+
+
+class _Work(Struct):
+    fn: Callable[[], Any]
+    is_done: bool = False
+    result: Any = None
+    error: Exception | None = None
 
 
 class Thread:
@@ -37,18 +44,25 @@ class Thread:
         _crew.set(self._crew)
         self._news = trio.Event()
         self._thread = threading.Thread(target=self._main, name="lark-trio inbox", daemon=True)
+        # A socket wakes the caller itself, where `run_sync_soon` would go by way of another task.
+        self._bell, self._ringer = socket.socketpair()
         self._crew.append(self)
         try:
             self._thread.start()
         except RuntimeError:  # no thread is left
-            self._crew.remove(self)
+            self._let_go()
             raise
 
-    @trio.lowlevel.enable_ki_protection
     async def run(self, fn: Callable[[], T]) -> T:
-        """It cannot be cancelled, so its caller always learns how it ended."""
-        self._work.put((trio.lowlevel.current_task(), fn))
-        return cast(T, await trio.lowlevel.wait_task_rescheduled(_refuse))
+        """For one task at a time. If that is cancelled, `fn` still runs, before any later one."""
+        self._work.put(work := _Work(fn))
+        while True:
+            await trio.lowlevel.wait_readable(self._bell)
+            self._bell.recv(64)
+            if work.error is not None:
+                raise work.error
+            if work.is_done:
+                return cast(T, work.result)
 
     async def wait_for_news(self) -> None:
         await self._news.wait()
@@ -56,20 +70,28 @@ class Thread:
 
     def close(self) -> None:
         """After the last `run`, when the thread has only to return."""
+        self._work.put("end")
+        self._thread.join()
+        self._let_go()
+
+    def _let_go(self) -> None:
         self._crew.remove(self)
         for heir in self._crew[:1]:
             heir._work.put("take over")
-        self._work.put("end")
-        self._thread.join()
+        self._bell.close()
+        self._ringer.close()
 
     def _main(self) -> None:
         self._next_look = time.monotonic() + LOOK_INTERVAL
         while (work := self._next_work()) != "end":
-            if isinstance(work, tuple):
-                with self._busy:
-                    result = outcome.capture(work[1])
-                self._token.run_sync_soon(trio.lowlevel.reschedule, work[0], result)
-                del work, result  # they hold payloads
+            if isinstance(work, _Work):
+                try:
+                    with self._busy:
+                        work.result, work.is_done = work.fn(), True
+                except Exception as error:
+                    work.error = error
+                del work  # it holds payloads
+                self._ringer.send(b"!")
 
     def _next_work(self) -> _Work | str:
         while self._crew[:1] == [self]:
@@ -93,7 +115,3 @@ class Thread:
             return has_news
         finally:
             self._busy.release()
-
-
-def _refuse(_: object) -> trio.lowlevel.Abort:
-    return trio.lowlevel.Abort.FAILED
