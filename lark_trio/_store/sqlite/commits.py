@@ -7,6 +7,7 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from operator import attrgetter
 
 from ..._base.errors import InboxError, StoreTrouble
 from ..._base.settings import Limits, Timing
@@ -25,6 +26,8 @@ TIDY_INTERVAL = 0.5
 PRUNE_BATCH = 5000
 #: What an event takes in the file besides its payload, with the half of a page that may be wasted.
 ROW_BYTES = 2500
+
+_key_of, _is_wanted = attrgetter("key"), attrgetter("is_wanted")
 
 
 class Commits:
@@ -70,20 +73,20 @@ class Commits:
         return result
 
     def _write(self, commit: Commit, result: Committed) -> None:
-        space, now, updates = self.file.space, commit.now, [*commit.updates, *commit.ends]
-        recorded, called, added = 0, sum(map(calls.size_of, commit.calls)), 0
-        for update in updates:
-            for record in update.records.values():
-                recorded += len(record or b"") + 200
-            for wait in filter(None, update.waits.values()):
-                self._next_deadline = min(self._next_deadline, wait.deadline)
+        space, now = self.file.space, commit.now
+        recorded = called = added = 0
+        for update in (*commit.updates, *commit.ends):
+            if update.records or update.waits:
+                recorded += self._note_records(update)
+        for call in commit.calls:
+            called += calls.size_of(call)
         for addition in commit.additions:
             added += len(addition.payload) + ROW_BYTES
         if recorded:
             space.has(2 * recorded, 0)
         can_call = not called or space.has(2 * called, RESERVE_FROM_STATE)
         can_add = not added or space.has(added, RESERVE_FROM_EVENTS)
-        writes = bool(updates or called or added or commit.notes)
+        writes = added or called or commit.ends or commit.updates or commit.notes
         # An ack and a record cannot be taken back. An end lost with the power means one more run.
         with self.file.transaction(bool(recorded or called or added)) if writes else nullcontext():
             if commit.updates:
@@ -91,13 +94,21 @@ class Commits:
             if commit.calls:
                 result.answers = [self._call(call, now, can_call) for call in commit.calls]
             if commit.ends:
-                self._end(commit.ends, now, result)
+                ends = self._pass_on(commit.ends, result) if self.events.role else commit.ends
+                self.events.update(ends, now)
             if commit.additions:
                 self._add(commit.additions, can_add, now, result)
             if commit.notes:
                 notes.post(self.file, self.events.role, commit.notes, now)
-        if writes:
-            space.note_written(recorded + called + added + ROW_BYTES * len(commit.ends))
+            if writes:
+                self.file.cursor.execute("COMMIT")  # which the `with` would compile each time
+                space.note_written(recorded + called + added + ROW_BYTES * len(commit.ends))
+
+    def _note_records(self, update: Update) -> int:
+        """Returns the space that they need."""
+        for wait in filter(None, update.waits.values()):
+            self._next_deadline = min(self._next_deadline, wait.deadline)
+        return sum(len(record or b"") + 200 for record in update.records.values())
 
     def _call(self, call: Call, now: float, has_space: bool) -> list[bytes] | InboxError:
         if not isinstance(call, Change | Append):
@@ -115,28 +126,25 @@ class Commits:
             self.events.record(*call.receipt)
         return answer
 
-    def _end(self, ends: Sequence[Update], now: float, result: Committed) -> None:
-        if self.events.role:
-            result.passed = [end.key for end in ends if end.passes and self._pass_on(end)]
-            ends = [end for end in ends if end.key not in result.passed]
-        self.events.update(ends, now)
+    def _pass_on(self, ends: Sequence[Update], result: Committed) -> list[Update]:
+        """What a client for timers got for a wait, and the wait turned down, is the bot's.
 
-    def _pass_on(self, end: Update) -> bool:
-        """What a client for timers got for a wait, and the wait turned down, is the bot's."""
-        if not self.roles.has_other_bot():
-            return False
-        if any(event.type.startswith(TIMER) for event in self.events.fetch([end.key])):
-            return False
-        self.events.requeue(self.file.app, end.key, role="")
-        return True
+        Returns the other ends.
+        """
+        result.passed = passed = []
+        for key in [end.key for end in ends if end.passes and self.roles.has_other_bot()]:
+            if not any(event.type.startswith(TIMER) for event in self.events.fetch([key])):
+                self.events.requeue(self.file.app, key, role="")
+                passed.append(key)
+        return [end for end in ends if end.key not in passed]
 
     def _add(
         self, additions: Sequence[Addition], has_space: bool, now: float, result: Committed
     ) -> None:
         events, ours = self.events, self.events.role
-        known, last = events.known([addition.key for addition in additions])
+        known, last = events.known([*map(_key_of, additions)])
         self.is_caught_up &= last <= self._last_seq
-        is_for_others = any(not a.is_wanted for a in additions) and self.roles.has_other_bot()
+        is_for_others = not all(map(_is_wanted, additions)) and self.roles.has_other_bot()
         rows, forwarded, seq = [], [], next_seq(max(last, self.cursor))
         for addition in additions:
             waiters = events.waiters(addition.addresses) if events.may_have_waits else ()

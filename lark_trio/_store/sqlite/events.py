@@ -10,7 +10,6 @@ import functools
 import math
 import sqlite3
 import time
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any, TypeVar
@@ -35,10 +34,30 @@ _WHOLE = (
     "FROM events CROSS JOIN payloads USING (seq) WHERE app = ? AND role = ?"
 )
 
+# These have a place for any number of rows.
+_KNOWN = (
+    f"{_LAST_SEQ} UNION ALL SELECT EXISTS (SELECT 1 FROM waits WHERE app = ?1) "
+    "UNION ALL SELECT key FROM events WHERE app = ?1 AND key IN ({})"
+)
+_ADD_EVENTS = (
+    "INSERT OR FAIL INTO events (app, state, came, changed, seq, role, key, type, chat, user) "
+    "SELECT ?1, 'pending', ?2, ?2, * FROM (VALUES {})"
+)
+_ADD_PAYLOADS = "INSERT OR FAIL INTO payloads (seq, payload, addresses) VALUES {}"
+# After a restart, the caller knows neither the last error nor the handler.
+_UPDATE = (
+    "UPDATE OR FAIL events SET state = ?1, failures = ?2, starts = ?3, "
+    "error = coalesce(nullif(?4, ''), error), "
+    "handler = CASE WHEN ?5 != '' OR ?1 = 'done' THEN ?5 ELSE handler END, changed = ?6 "
+    f"WHERE app = ?7 AND key IN ({{}}) AND {_UNFINISHED}"
+)
+_VOID = "DELETE FROM journal WHERE app = ? AND key = ? AND name IN ({})"
+_RECORD = "REPLACE INTO journal SELECT ?, ?, * FROM (VALUES {})"
+
 
 class SqliteEvents:
     def __init__(self, file: File) -> None:
-        self._db, self._app = file.db, file.app
+        self._db, self._app = file.cursor, file.app
         self.role = ""
         #: False only if no wait is stored, which saves looking for any.
         self.may_have_waits = True
@@ -47,15 +66,11 @@ class SqliteEvents:
 
     def known(self, keys: Sequence[str]) -> tuple[set[str], int]:
         """Those that are stored, and `last_seq`. It also notices another client's first wait."""
-        found, last = set[str](), 0
-        for marks, some in _slices(keys):
-            (last,), (has_waits,), *rows = self._rows(
-                f"{_LAST_SEQ} UNION ALL SELECT EXISTS (SELECT 1 FROM waits WHERE app = ?1) "
-                f"UNION ALL SELECT key FROM events WHERE app = ?1 AND key IN ({marks})",
-                *some,
-            )
+        found: set[str] = set()
+        for query, some in _statements(_KNOWN, keys):
+            (last,), (has_waits,), *rows = self._db.execute(query, (self._app, *some))
             found.update(*rows)
-            self.may_have_waits |= bool(has_waits)
+            self.may_have_waits |= has_waits == 1
         return found, last
 
     def last_seq(self) -> int:
@@ -68,17 +83,10 @@ class SqliteEvents:
         for seq, role, new in rows:
             events += seq, role, new.key, new.type, new.chat, new.user
             payloads += seq, new.payload, "\n".join(new.addresses)
-        for marks, cells in _slices(events, 6):
-            self._db.execute(
-                "INSERT OR FAIL INTO events "
-                "(app, state, came, changed, seq, role, key, type, chat, user) "
-                f"SELECT ?, 'pending', ?, ?, * FROM (VALUES {marks})",
-                (self._app, now, now, *cells),
-            )
-        for marks, cells in _slices(payloads, 3):
-            self._db.execute(
-                f"INSERT OR FAIL INTO payloads (seq, payload, addresses) VALUES {marks}", cells
-            )
+        for query, cells in _statements(_ADD_EVENTS, events, 6):
+            self._db.execute(query, (self._app, now, *cells))
+        for query, cells in _statements(_ADD_PAYLOADS, payloads, 3):
+            self._db.execute(query, cells)
 
     def claim_results(self, seqs: Sequence[int]) -> None:
         """Of callbacks that we have stored for another role, and whose acks we owe."""
@@ -87,7 +95,7 @@ class SqliteEvents:
 
     def update(self, updates: Sequence[Update], now: float) -> list[str]:
         """Returns the keys of those that have ended already."""
-        alike: dict[tuple[str, int, int, str, str], list[str]] = defaultdict(list)
+        alike: dict[tuple[str, int, int, str, str], list[str]] = {}
         lost = []
         for update in updates:
             if update.records or update.waits or update.takes or update.asks:
@@ -96,20 +104,12 @@ class SqliteEvents:
                     continue
                 self.record(update.key, update.records)
                 self._set_waits(update)
-                alike["done", 0, 0, "", TAKEN + update.key] += update.takes
+                alike["done", 0, 0, "", TAKEN + update.key] = [*update.takes]
             status = update.state, update.failures, update.starts, update.error, update.handler
-            alike[status].append(update.key)
-        for (state, failures, starts, error, handler), keys in alike.items():
-            # After a restart, the caller knows neither the last error nor the handler.
-            values = state, failures, starts, error or None
-            name = handler if handler or state == "done" else None
-            for marks, some in _slices(keys):
-                self._db.execute(
-                    "UPDATE OR FAIL events SET state = ?, failures = ?, starts = ?, "
-                    "error = coalesce(?, error), handler = coalesce(?, handler), changed = ? "
-                    f"WHERE app = ? AND key IN ({marks}) AND {_UNFINISHED}",
-                    (*values, name, now, self._app, *some),
-                )
+            alike.setdefault(status, []).append(update.key)
+        for values, keys in alike.items():
+            for query, some in _statements(_UPDATE, keys):
+                self._db.execute(query, (*values, now, self._app, *some))
         return lost
 
     def is_unfinished(self, key: str) -> bool:
@@ -118,12 +118,10 @@ class SqliteEvents:
         )
 
     def record(self, key: str, records: Mapping[str, bytes | None]) -> None:
-        for marks, names in _slices([name for name, record in records.items() if record is None]):
-            query = f"DELETE FROM journal WHERE app = ? AND key = ? AND name IN ({marks})"
-            self._rows(query, key, *names)
+        void = [name for name, record in records.items() if record is None]
         kept = [cell for pair in records.items() if pair[1] is not None for cell in pair]
-        for marks, cells in _slices(kept, 2):
-            self._rows(f"REPLACE INTO journal SELECT ?, ?, * FROM (VALUES {marks})", key, *cells)
+        for query, cells in (*_statements(_VOID, void), *_statements(_RECORD, kept, 2)):
+            self._rows(query, key, *cells)
 
     def _set_waits(self, update: Update) -> None:
         for name, wait in update.waits.items():
@@ -165,7 +163,7 @@ class SqliteEvents:
         query = f"{_WHOLE} AND state = 'pending' AND events.seq > ? ORDER BY events.seq"
         page: list[Pending] = []
         size = 0
-        with closing(self._db.execute(query, (self._app, self.role, cursor))) as rows:
+        with closing(self._db.connection.execute(query, (self._app, self.role, cursor))) as rows:
             for row in rows:
                 if len(page) >= room.events or size >= room.bytes:
                     return page, True
@@ -227,15 +225,15 @@ def next_seq(last: int) -> int:
     return max(last + 1, time.time_ns() // 1000)
 
 
-def _slices(cells: Sequence[T], columns: int = 1) -> list[tuple[str, Sequence[T]]]:
-    """Whole rows, few enough for one statement, and their placeholders."""
+def _statements(form: str, cells: Sequence[T], columns: int = 1) -> list[tuple[str, Sequence[T]]]:
+    """As many as it takes, each with its share of whole rows."""
     if len(cells) <= FEW:
-        return [(_marks(len(cells), columns), cells)] if cells else []
+        return [(_filled(form, len(cells), columns), cells)] if cells else []
     size = MANY if len(cells) >= MANY else FEW
-    return [(_marks(size, columns), cells[:size]), *_slices(cells[size:], columns)]
+    return [(_filled(form, size, columns), cells[:size]), *_statements(form, cells[size:], columns)]
 
 
 @functools.lru_cache(maxsize=64)
-def _marks(cells: int, columns: int) -> str:
+def _filled(form: str, cells: int, columns: int) -> str:
     row = "?" if columns == 1 else f"({','.join('?' * columns)})"
-    return ",".join([row] * (cells // columns))
+    return form.format(",".join([row] * (cells // columns)))

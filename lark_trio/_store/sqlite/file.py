@@ -18,6 +18,8 @@ from .space import LONG_LOG, Space
 
 APPLICATION_ID = 0x4C6B5472  # "LkTr"
 BUSY_WAIT = 2.0
+#: Of a new file. A lone event changes five pages, and each is written whole.
+PAGE_SIZE = 2048
 
 
 class File:
@@ -42,12 +44,14 @@ class File:
             cached_statements=64,
             check_same_thread=False,  # `Thread` lets one at a time use it
         )
-        self.space = Space(db, self.path)
+        #: For statements that are run to their end at once, which saves making one for each.
+        self.cursor = db.cursor()
         self._syncs: bool | None = None
         try:
             db.execute("PRAGMA secure_delete = ON")
             if self._version() < FORMAT:
                 _when_free(self._upgrade)
+            self.space = Space(db, self.path)
             db.execute("PRAGMA fullfsync = ON")  # macOS needs it to reach the disk
             db.execute(f"PRAGMA journal_size_limit = {LONG_LOG}")
             db.execute("PRAGMA wal_autocheckpoint = 0")
@@ -69,7 +73,7 @@ class File:
         if sync != self._syncs:
             self.db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             self._syncs = sync
-        self.db.execute("BEGIN IMMEDIATE")
+        self.cursor.execute("BEGIN IMMEDIATE")
         return self.db
 
     def own_key(self) -> bytes:
@@ -95,6 +99,7 @@ class File:
     def _upgrade(self) -> None:
         """In one transaction, so that a crash leaves the old format whole."""
         if not self._version():
+            self.db.execute(f"PRAGMA page_size = {PAGE_SIZE}")
             # Marked before WAL is on, so that the mark is in the main file from its first page.
             self.db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             self.db.execute("PRAGMA journal_mode = WAL")

@@ -63,10 +63,10 @@ STEPS: tuple[tuple[str | Callable[[sqlite3.Connection], None], ...], ...] = (
         f"UPDATE events SET handler = '{UNKNOWN}' WHERE state = 'done'",
         "UPDATE events SET state = 'pending' WHERE state = 'revived'",
         "DROP INDEX events_by_state",
-        "CREATE INDEX events_pending ON events (app) WHERE state = 'pending'",
-        "CREATE INDEX events_waiting ON events (app) WHERE state = 'waiting'",
+        # With OR, as a query for one of the states cannot use an index that says IN.
+        """CREATE INDEX events_open ON events (app, state)
+        WHERE state = 'pending' OR state = 'waiting' OR state = 'dead'""",
         "CREATE INDEX events_done ON events (app, changed) WHERE state = 'done'",
-        "CREATE INDEX events_dead ON events (app, changed) WHERE state = 'dead'",
         "CREATE TABLE roles (app TEXT, role TEXT, PRIMARY KEY (app, role)) WITHOUT ROWID",
         """CREATE TABLE notes (
         app TEXT NOT NULL,

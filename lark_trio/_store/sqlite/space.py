@@ -14,14 +14,13 @@ from contextlib import closing
 
 from ..._base.settings import MIB
 
-PAGE = 4096
 #: Free pages that are not for new events, and those that are not even for handlers' state.
 RESERVE_FROM_EVENTS = MIB // 2
 RESERVE_FROM_STATE = MIB // 8
 #: What the file grows by, at least and at most, beyond what is needed at once.
 SMALLEST_STEP, LARGEST_STEP = MIB // 4, 4 * MIB
-#: About so many pages go to the log between checkpoints: fewer once the disk is nearly full.
-LOG_PAGES, TIGHT_LOG_PAGES = 2000, 48
+#: About so much goes to the log between checkpoints: less once the disk is nearly full.
+LOG_BYTES, TIGHT_LOG_BYTES = 8 * MIB, 3 * MIB // 16
 #: A checkpoint cuts the log back to this.
 LONG_LOG = 16 * MIB
 
@@ -32,7 +31,8 @@ class Space:
     def __init__(self, db: sqlite3.Connection, path: str) -> None:
         self._db = db
         self._path = path
-        #: Bytes that are sure to be free, and pages that may be in the log.
+        self._page = self._pragma("page_size")
+        #: Bytes that are sure to be free, and those that may be in the log.
         self._free = self._logged = 0
         self._is_tight = False
 
@@ -43,18 +43,18 @@ class Space:
     def has(self, size: int, reserve: int) -> bool:
         """Whether so many more bytes leave `reserve`, growing if need be. Not in a transaction."""
         if self._free < size + reserve:
-            self._free = self._pragma("freelist_count") * PAGE
+            self._free = self._bytes("freelist_count")
         if self._free < size + reserve:
-            step = min(max(SMALLEST_STEP, self._pragma("page_count") * PAGE // 4), LARGEST_STEP)
-            if not (self._grow(size + reserve + step) or self._grow(size + reserve + PAGE)):
+            step = min(max(SMALLEST_STEP, self._bytes("page_count") // 4), LARGEST_STEP)
+            if not (self._grow(size + reserve + step) or self._grow(size + reserve + self._page)):
                 return False
         self._free -= size
         return True
 
     def note_written(self, size: int) -> None:
         """After a commit. What it deleted is overwritten, which goes through the log as well."""
-        self._logged += 6 + 2 * size // PAGE
-        if self._logged > (TIGHT_LOG_PAGES if self._is_tight else LOG_PAGES):
+        self._logged += 6 * self._page + 2 * size
+        if self._logged > (TIGHT_LOG_BYTES if self._is_tight else LOG_BYTES):
             self.checkpoint()
 
     def has_long_log(self) -> bool:
@@ -70,7 +70,7 @@ class Space:
     def look(self) -> None:
         """Another program may have filled the disk."""
         was_tight = self._is_tight
-        self._set_tight(not self._can_grow(LOG_PAGES * PAGE))
+        self._set_tight(not self._can_grow(LOG_BYTES))
         if self._is_tight and not was_tight:
             self.checkpoint()
 
@@ -82,7 +82,7 @@ class Space:
                 guard.execute("BEGIN IMMEDIATE")
                 self._db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
             except sqlite3.OperationalError:
-                self._logged = LOG_PAGES  # so that the next commit tries again
+                self._logged = LOG_BYTES  # so that the next commit tries again
 
     def _grow(self, free: int) -> bool:
         """Until so many bytes are free."""
@@ -95,7 +95,7 @@ class Space:
             db.execute("INSERT INTO ballast VALUES (zeroblob(?))", (free,))
             db.execute("DELETE FROM ballast")
         self.checkpoint()
-        self._free = self._pragma("freelist_count") * PAGE
+        self._free = self._bytes("freelist_count")
         return True
 
     def _can_grow(self, size: int) -> bool:
@@ -104,7 +104,7 @@ class Space:
             import resource
 
             limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
-            if 0 <= limit < self._pragma("page_count") * PAGE + size + SMALLEST_STEP:
+            if 0 <= limit < self._bytes("page_count") + size + SMALLEST_STEP:
                 return False
         return shutil.disk_usage(os.path.dirname(self._path)).free > 2 * size + SMALLEST_STEP
 
@@ -113,6 +113,9 @@ class Space:
         if is_tight != self._is_tight:
             self._is_tight = is_tight
             self._db.execute(f"PRAGMA secure_delete = {'FAST' if is_tight else 'ON'}")
+
+    def _bytes(self, pages: str) -> int:
+        return self._pragma(pages) * self._page
 
     def _pragma(self, name: str) -> int:
         return int(self._db.execute(f"PRAGMA {name}").fetchone()[0])

@@ -37,13 +37,14 @@ class SqliteStore:
     def __init__(self, path: str, timing: Timing, limits: Limits) -> None:
         self.name = path
         self._timing = timing
+        self._idle_heartbeat = min(IDLE_HEARTBEAT, max(timing.dedupe_window, 1))
         self._limits = limits
         self._one_at_a_time = trio.Lock()
 
     @property
     def heartbeat(self) -> float:
-        usual = SHARED_HEARTBEAT if self._commits.roles.others else IDLE_HEARTBEAT
-        return min(usual, max(self._timing.dedupe_window, 1))
+        idle = self._idle_heartbeat
+        return min(SHARED_HEARTBEAT, idle) if self._commits.roles.others else idle
 
     @asynccontextmanager
     async def opened(self, app: str) -> AsyncIterator[None]:
@@ -67,17 +68,16 @@ class SqliteStore:
                 return False
             commits.file.space.has(0, RESERVE_FROM_EVENTS)
             commits.events.role, self._thread.look = profile.role, commits.has_news
+            self._thread.has_company = lambda: bool(commits.roles.others)
             return True
 
         return await self._starting(take)
 
     async def commit(self, commit: Commit) -> Committed:
         try:
-            result = await self._thread.run(functools.partial(self._commits.make, commit))
+            return await self._thread.run(self._commits.make, commit)
         except (sqlite3.Error, OSError) as error:
             raise self._trouble(error) from None
-        self._thread.has_company = bool(self._commits.roles.others)
-        return result
 
     async def wait_for_news(self) -> None:
         await self._thread.wait_for_news()

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Literal, TypeVar
 
 import trio
 from msgspec import Struct
@@ -23,7 +23,8 @@ _crew = trio.lowlevel.RunVar[list["Thread"]]("lark_trio inbox threads")
 
 
 class _Work(Struct):
-    fn: Callable[[], Any]
+    fn: Callable[..., Any]
+    args: tuple[object, ...]
     is_done: bool = False
     result: Any = None
     error: Exception | None = None
@@ -36,7 +37,7 @@ class Thread:
         #: Called while the thread is idle, perhaps by another. True is news.
         self.look: Callable[[], bool] | None = None
         #: Whether another client is known to serve from the file.
-        self.has_company = False
+        self.has_company: Callable[[], bool] = lambda: False
         self._token = trio.lowlevel.current_trio_token()
         self._work: SimpleQueue[_Work | Literal["take over", "end"]] = SimpleQueue()
         self._busy = threading.Lock()
@@ -53,16 +54,17 @@ class Thread:
             self._let_go()
             raise
 
-    async def run(self, fn: Callable[[], T]) -> T:
+    async def run(self, fn: Callable[..., T], *args: object) -> T:
         """For one task at a time. If that is cancelled, `fn` still runs, before any later one."""
-        self._work.put(work := _Work(fn))
+        self._work.put(work := _Work(fn, args))
         while True:
             await trio.lowlevel.wait_readable(self._bell)
             self._bell.recv(64)
             if work.error is not None:
                 raise work.error
             if work.is_done:
-                return cast(T, work.result)
+                result: T = work.result
+                return result
 
     async def wait_for_news(self) -> None:
         await self._news.wait()
@@ -87,7 +89,7 @@ class Thread:
             if isinstance(work, _Work):
                 try:
                     with self._busy:
-                        work.result, work.is_done = work.fn(), True
+                        work.result, work.is_done = work.fn(*work.args), True
                 except Exception as error:
                     work.error = error
                 del work  # it holds payloads
@@ -96,7 +98,7 @@ class Thread:
     def _next_work(self) -> _Work | str:
         while self._crew[:1] == [self]:
             if (left := self._next_look - time.monotonic()) <= 0:
-                is_eager = [thread._look() or thread.has_company for thread in self._crew.copy()]
+                is_eager = [thread._look() or thread.has_company() for thread in self._crew.copy()]
                 left = EAGER_INTERVAL if any(is_eager) else LOOK_INTERVAL
                 self._next_look = time.monotonic() + left
             try:
