@@ -123,8 +123,8 @@ def may_be_outage(error: BaseException) -> bool:
 
 def data_of(body: Object) -> Object:
     """``data``. A few old endpoints put their result beside ``code`` instead."""
-    if isinstance(body.get("data"), dict):
-        return as_object(body["data"])
+    if type(data := body.get("data")) is dict:
+        return data
     return {
         key: value
         for key, value in body.items()

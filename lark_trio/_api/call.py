@@ -6,7 +6,7 @@ import itertools
 import logging
 import random
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import trio
 from msgspec import Struct, field
@@ -30,6 +30,8 @@ from .spans import request_span
 
 log = logging.getLogger("lark_trio.api")
 
+_Note = Callable[[int], None]
+
 
 class Call(Struct):
     session: Session
@@ -48,7 +50,7 @@ class Call(Struct):
     turns: Turns | None = None
     background: bool = False
     #: Put around each try.
-    guard: Guard = nullcontext
+    guard: Guard | None = None
     _answer_headers: dict[str, str] = field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -99,7 +101,7 @@ class Call(Struct):
         while True:
             if gate is not None:
                 await self._wait_at(gate)
-            if self.turns is None:
+            if self.turns is None or self.turns.take_if_free(self.background):
                 return
             await self.turns.take(self.background)
             gate = self.session.gates.get(self.endpoint.key)
@@ -115,22 +117,24 @@ class Call(Struct):
             last, f"{self.what} waited too long for a rate limit: make fewer calls ({last})"
         )
 
-    async def _ask(
-        self, authorization: str, note_status: Callable[[int], None] = lambda status: None
-    ) -> Object:
+    async def _ask(self, authorization: str, note_status: _Note | None = None) -> Object:
         """One request, which ends the turn."""
-        secrets = (*self.secrets, authorization.rpartition(" ")[2])
+        proof = {"authorization": authorization} if authorization else {}
         try:
+            if self.guard is None:
+                return self._read(await self.request(proof), authorization, note_status)
             async with self.guard():
-                response = await self.request(
-                    {"authorization": authorization} if authorization else {}
-                )
-                self._answer_headers = response.headers
-                note_status(response.status)
-                return answers.body_of(response, self.what, secrets)
+                return self._read(await self.request(proof), authorization, note_status)
         finally:
             if self.turns is not None:
                 self.turns.give_back(self.background)
+
+    def _read(self, response: Response, authorization: str, note_status: _Note | None) -> Object:
+        self._answer_headers = response.headers
+        if note_status is not None:
+            note_status(response.status)
+        secrets = (*self.secrets, authorization.rpartition(" ")[2])
+        return answers.body_of(response, self.what, secrets)
 
     async def _mend(self, error: LarkError, authorization: str) -> None:
         """Return when it is time to try again, or raise."""

@@ -20,6 +20,7 @@ from .paths import fill, with_query
 from .transport import Transport
 
 MESSAGE = "/im/v1/messages/{message_id}"
+_REPLY = f"{MESSAGE}/reply"
 #: The message was recalled or deleted.
 GONE = (230011, 230110, 231003)
 #: It takes no reply: it or its topic is gone, the bot cannot see it, its type allows none, or it
@@ -77,7 +78,7 @@ def to_receiver(to: str, id_type: str | None) -> Destination:
 
 
 def to_message(message_id: str, in_thread: bool, chat_id: str = "") -> Destination:
-    path = fill(f"{MESSAGE}/reply", {"message_id": message_id})
+    path = fill(_REPLY, {"message_id": message_id})
     return Destination(path, {"reply_in_thread": True} if in_thread else {}, chat_id or message_id)
 
 

@@ -29,12 +29,20 @@ class Turns:
         self._all = trio.Semaphore(requests)
         self._background = trio.Semaphore(max(1, requests * 3 // 4))
 
-    async def take(self, background: bool) -> None:
-        """Not a checkpoint unless it has to wait: the request that follows is one."""
+    def take_if_free(self, background: bool) -> bool:
+        """With no checkpoint, as the request that follows is one."""
+        if not self._all.value or (background and not self._background.value):
+            return False
+        self._all.acquire_nowait()
         if background:
-            await _acquire(self._background)
+            self._background.acquire_nowait()
+        return True
+
+    async def take(self, background: bool) -> None:
+        if background:
+            await self._background.acquire()
         try:
-            await _acquire(self._all)
+            await self._all.acquire()
         except BaseException:
             if background:
                 self._background.release()
@@ -44,13 +52,6 @@ class Turns:
         self._all.release()
         if background:
             self._background.release()
-
-
-async def _acquire(semaphore: trio.Semaphore) -> None:
-    if semaphore.value:
-        semaphore.acquire_nowait()
-    else:
-        await semaphore.acquire()
 
 
 #: The lines that are taken, by name, each with its queue. Most never have one.

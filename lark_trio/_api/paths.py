@@ -27,15 +27,15 @@ def template_of(path: str) -> str:
 
 
 def _segment(name: str, value: object) -> str:
-    if not isinstance(value, str | int) or value in ("", ".", ".."):
+    if not isinstance(value, (str, int)) or value in ("", ".", ".."):
         raise ValueError(f"{name} must be an id, not {value!r}")
     text = str(value)
     return text if text.isascii() and text.isidentifier() else quote(text, safe="")
 
 
 @functools.lru_cache(maxsize=256)
-def _parse(typed: str) -> tuple[str, tuple[str, ...], str]:
-    """A template in its plain form, its escaped text and names by turns, and its query."""
+def _parse(typed: str) -> tuple[str, str, tuple[tuple[str, str], ...], str]:
+    """A template in its plain form, its first text, each name with the text after it, its query."""
     path, mark, query = typed.strip().partition("?")
     if "://" in path or ".." in unquote(path).split("/"):
         raise ValueError('give the path under /open-apis, such as "/im/v1/chats", not a URL')
@@ -43,15 +43,15 @@ def _parse(typed: str) -> tuple[str, tuple[str, ...], str]:
     # The platform's own docs write a placeholder as /:name.
     template = re.sub(r"(?<=/):(\w+)", r"{\1}", path)
     pieces = re.split(r"\{(\w+)\}", template)
-    pieces[::2] = [quote(text, safe="/%:@,") for text in pieces[::2]]
-    return template, tuple(pieces), mark + quote(query, safe="%&=+,:@/")
+    first, *texts = (quote(text, safe="/%:@,") for text in pieces[::2])
+    rest = tuple(zip(pieces[1::2], texts, strict=True))
+    return template, first, rest, mark + quote(query, safe="%&=+,:@/")
 
 
 def fill(template: str, ids: Mapping[str, object] | None = None) -> str:
     """The path under ``/open-apis``, with each ``{name}`` replaced by its escaped id."""
-    template, pieces, query = _parse(template)
-    path = pieces[0]
-    for name, text in zip(pieces[1::2], pieces[2::2], strict=True):
+    template, path, rest, query = _parse(template)
+    for name, text in rest:
         if ids is None or name not in ids:
             raise ValueError(f"the path needs {name}: pass ids={{{name!r}: ...}}")
         path += _segment(name, ids[name]) + text

@@ -35,6 +35,10 @@ def digest(*parts: str | bytes) -> str:
     return hashlib.blake2b(msgspec.msgpack.encode(data), digest_size=16).hexdigest()
 
 
+def _hash(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
 def current_owner() -> Owner:
     found = _current.get(None)
     return _NO_RUN if found is None or found[0].has_ended else found[0].owner
@@ -156,8 +160,8 @@ class Effect:
     @property
     def seed(self) -> str:
         """The same for this call in each run, until a clean-up has undone it."""
-        undone = self._replay.journal.times_undone(self.name)
-        return digest(self._replay.owner.key, self.name, str(undone))
+        replay = self._replay
+        return _hash(f"{replay.owner.key}\0{self.name}\0{replay.journal.times_undone(self.name)}")
 
     def seeds(self, count: int) -> list[str]:
         """For a call that is so many requests."""
@@ -185,8 +189,8 @@ class Effect:
         record = self._replay.journal.draft(
             "opaque clean-up" if mark and is_opaque else mark, self.subject, result
         )
-        outdated = self._replay.unreached_of(self.subject) if sets else ()
-        return {**dict.fromkeys(outdated), self.name: record}
+        outdated = dict.fromkeys(self._replay.unreached_of(self.subject)) if sets else {}
+        return {**outdated, self.name: record}
 
     def keep(self, records: dict[str, Record | None], is_saved: bool = False) -> None:
         for name, record in records.items():

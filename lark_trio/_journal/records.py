@@ -58,7 +58,8 @@ class Journal:
         self.is_stale = False
         self._unsaved: dict[str, None] = {}
         for name, record in stored:
-            self.adopt(name, Record.decode(record))
+            self.put(name, known := Record.decode(record), is_saved=True)
+            self._order = max(self._order, known.order)
 
     @property
     def has_unsaved(self) -> bool:
@@ -68,20 +69,15 @@ class Journal:
         self._order += 1
         return Record(self._order, mark, subject, result)
 
-    def put(self, name: str, record: Record | None) -> None:
+    def put(self, name: str, record: Record | None, is_saved: bool = False) -> None:
         """None voids it."""
-        if record is not None or name in self.records:
-            self.adopt(name, record)
-            self._unsaved[name] = None
-
-    def adopt(self, name: str, record: Record | None) -> None:
-        """Like `put`, for what the store has already."""
         if (old := self.records.pop(name, None)) is not None:
             self.size -= _size(name, old)
         if record is not None:
             self.records[name] = record
             self.size += _size(name, record)
-            self._order = max(self._order, record.order)
+        if not is_saved and (old or record):
+            self._unsaved[name] = None
 
     def take_unsaved(self) -> dict[str, bytes | None]:
         names, self._unsaved = self._unsaved, {}

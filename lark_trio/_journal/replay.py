@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 import math
 import uuid
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
@@ -97,8 +96,8 @@ class Replay:
         self._limit = limit
         self._counts: dict[str, int] = {}
         self._freed: dict[str, list[int]] = {}
-        self._by_subject: dict[str, list[str]] = defaultdict(list)
-        self._inside: dict[str, list[str]] = defaultdict(list)
+        self._by_subject: dict[str, list[str]] = {}
+        self._inside: dict[str, list[str]] = {}
         #: The effects made while an exception was being handled, and the latest of those.
         self._during: dict[str, tuple[Record, BaseException]] = {}
         self._marked: list[str] = []
@@ -111,7 +110,7 @@ class Replay:
             self.doom = _made_in_cleanup(opaque)
         self.unreached, self.last_inherited = dict(self.journal.records), self.journal.last_effect()
         for name, record in self.unreached.items():
-            self._by_subject[record.subject].append(name)
+            self._by_subject.setdefault(record.subject, []).append(name)
             self._note_inside(name)
 
     def check(self) -> None:
@@ -156,7 +155,7 @@ class Replay:
 
     def put(self, name: str, record: Record | None, is_saved: bool = False) -> None:
         self.unreached.pop(name, None)
-        (self.journal.adopt if is_saved else self.journal.put)(name, record)
+        self.journal.put(name, record, is_saved)
         if record is not None and INSIDE in name:
             self._note_inside(name)
 
@@ -177,14 +176,14 @@ class Replay:
         for table in (self._counts, self._freed):
             for call in [call for call in table if call.startswith(prefix)]:
                 del table[call]
-        records = self.journal.records
-        self.unreached |= {name: records[name] for name in self._inside[prefix] if name in records}
+        records, inside = self.journal.records, self._inside.get(prefix, ())
+        self.unreached |= {name: records[name] for name in inside if name in records}
 
     def _note_inside(self, name: str) -> None:
         prefix = ""
         for part in name.split(INSIDE)[:-1]:
             prefix += part + INSIDE
-            self._inside[prefix].append(name)
+            self._inside.setdefault(prefix, []).append(name)
 
     # Clean-up
 

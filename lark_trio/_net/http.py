@@ -37,17 +37,25 @@ class Response(Struct, frozen=True):
         return f"<Response {self.status}>"  # its body may hold a token
 
 
+def _broke_off(host: str, error: Exception) -> NetworkError:
+    # A protocol error quotes the bytes that it choked on, which may hold a token.
+    reason = "bad HTTP" if isinstance(error, BadHttp) else describe(error)
+    return NetworkError(f"the request to {host} broke off ({reason})")
+
+
+def _too_slow(host: str) -> NetworkError:
+    return NetworkError(f"{host} did not answer in time")
+
+
 @contextmanager
-def _exchanging(host: str, timeout: float) -> Iterator[trio.CancelScope]:
-    with trio.move_on_after(timeout) as scope:
-        try:
+def _downloading(host: str, timeout: float) -> Iterator[trio.CancelScope]:
+    try:
+        with trio.move_on_after(timeout) as scope:
             yield scope
-        except FAILURES as error:
-            # A protocol error quotes the bytes that it choked on, which may hold a token.
-            reason = "bad HTTP" if isinstance(error, BadHttp) else describe(error)
-            raise NetworkError(f"the request to {host} broke off ({reason})") from None
+    except FAILURES as error:
+        raise _broke_off(host, error) from None
     if scope.cancelled_caught:
-        raise NetworkError(f"{host} did not answer in time")
+        raise _too_slow(host)
 
 
 async def _read_all(chunk: Callable[[], Awaitable[bytes]], host: str, limit: int) -> bytes:
@@ -130,7 +138,7 @@ class Download:
         if self._peeked or self._ended:
             data, self._peeked = self._peeked, b""
             return data
-        with _exchanging(self._pool.host, self._timeout):
+        with _downloading(self._pool.host, self._timeout):
             if self._connection is None:
                 raise trio.ClosedResourceError("the download is closed")
             data = await self._connection.receive_chunk()
@@ -169,14 +177,17 @@ class Http:
             own["content-length"] = str(len(body or b""))
         connection = await pool.take(timeout)
         try:
-            with _exchanging(pool.host, timeout) as scope:
+            with trio.CancelScope(relative_deadline=timeout) as scope:
                 await connection.send(method, target, {**own, **headers}, body or b"", scope)
                 head = await connection.receive_head()
                 if (answer := connection.whole_body()) is None:
                     answer = await _read_all(connection.receive_chunk, pool.host, MAX_BODY)
+                return Response(*head, answer)
+            raise _too_slow(pool.host)
+        except FAILURES as error:
+            raise _broke_off(pool.host, error) from None
         finally:
             await pool.give_back(connection)
-        return Response(*head, answer)
 
     async def download(self, url: str, headers: Mapping[str, str], timeout: float) -> Download:
         """It follows redirects, with no credential."""
@@ -197,7 +208,7 @@ class Http:
             on_failure.callback(self._download_turns.release)
             connection = await pool.take(timeout)
             on_failure.push_async_callback(connection.aclose)
-            with _exchanging(pool.host, timeout) as scope:
+            with _downloading(pool.host, timeout) as scope:
                 await connection.send("GET", target, {**own, **headers}, b"", scope)
                 head = await connection.receive_head()
             on_failure.pop_all()
