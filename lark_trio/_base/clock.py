@@ -20,7 +20,11 @@ class Clock:
         self._scopes: dict[trio.CancelScope, float] = {}
 
     def now(self) -> float:
-        lead = trio.current_time() - time.perf_counter()
+        return self.at(trio.current_time())
+
+    def at(self, just_now: float) -> float:
+        """Like `now`, for a caller that has just read Trio's clock."""
+        lead = just_now - time.perf_counter()
         if (first := _first_lead.get(None)) is None:
             _first_lead.set(first := lead)
         return time.time() + lead - first + self.ahead

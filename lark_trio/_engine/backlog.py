@@ -24,13 +24,15 @@ class Backlog:
         #: By key.
         self.jobs: dict[str, Job] = {}
         self.resting: set[Job] = set()
-        self._bytes = 0
+        #: Of those that take room.
+        self.count = self._bytes = 0
         self._messages: dict[str, int] = {}  # by chat
 
     def add(self, job: Job) -> None:
         self.jobs[job.entry.key] = job
         self._weigh(job, 1)
-        self.compact(job)
+        if len(self.jobs) > LONG_QUEUE:
+            job.envelope.shrink()
 
     def remove(self, job: Job) -> None:
         """Unless that has been done."""
@@ -48,11 +50,6 @@ class Backlog:
             self.resting.remove(job)
             self._weigh(job, 1)
 
-    def compact(self, job: Job) -> None:
-        """Call it for an event that is about to queue."""
-        if len(self.jobs) > LONG_QUEUE:
-            job.envelope.shrink()
-
     def room(self, with_slots: int, for_answers: bool = False) -> tuple[int, int]:
         """How many more events and bytes fit. Those `with_slots` do not queue, and so do not count.
 
@@ -64,7 +61,7 @@ class Backlog:
 
     def is_roomy(self, event: Envelope) -> bool:
         """A quick test for the usual case. If it says no, `fits` has the last word."""
-        return not self.count or self._share(event, 0) < TIMERS
+        return self._share(event, 0) < TIMERS
 
     def fits(self, event: Envelope, with_slots: int) -> bool:
         share = self._share(event, with_slots)
@@ -78,13 +75,9 @@ class Backlog:
         """Somebody waits for it, so it may overfill the queue, up to double."""
         return self._share(event, self._limits.concurrency) < 2
 
-    @property
-    def count(self) -> int:
-        """Those that take room."""
-        return len(self.jobs) - len(self.resting)
-
     def _weigh(self, job: Job, sign: int) -> None:
         event = job.envelope
+        self.count += sign
         self._bytes += sign * len(event.raw)
         self._counters.accepted = len(self.jobs)
         if event.type == MESSAGE and (left := self._messages.pop(event.chat_id, 0) + sign):

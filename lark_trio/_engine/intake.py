@@ -47,7 +47,7 @@ class Intake:
         addresses = addresses_of(event)
         if (job := shared.backlog.jobs.get(event.key)) is not None:
             self._add_copy(job, ack)
-        elif self._supply.is_closed or not self._has_room(event, addresses):
+        elif self._supply.is_closed or (shared.backlog.count and self._is_full(event, addresses)):
             self._shed(event, ack)
         else:
             job = Job(
@@ -61,13 +61,13 @@ class Intake:
             if not event.is_timer and self._supply.acks_when_stored(event):
                 self.bursts.note(reply)
 
-    def _has_room(self, event: Envelope, addresses: tuple[str, ...]) -> bool:
+    def _is_full(self, event: Envelope, addresses: tuple[str, ...]) -> bool:
         backlog = self._shared.backlog
         if backlog.is_roomy(event):
-            return True
+            return False
         if event.is_callback or self._shared.waits.expects(addresses):
-            return backlog.fits_awaited(event)
-        return backlog.fits(event, self._shared.lines.slots_spoken_for)
+            return not backlog.fits_awaited(event)
+        return not backlog.fits(event, self._shared.lines.slots_spoken_for)
 
     def _add_copy(self, job: Job, ack: Ack) -> None:
         shared, limits = self._shared, self._shared.settings.limits

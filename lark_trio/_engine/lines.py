@@ -15,6 +15,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from .._base.clock import Clock
+from .._base.sleeper import Sleeper
 from .._bot.routing.places import Place, Priority
 from .batches import gather
 from .candidates import Candidates, by_number
@@ -138,7 +139,7 @@ class Lines:
         self._is_hurried = False
         #: Each holder, and the time of day at which its hold lapses.
         self._holds: dict[object, float] = {}
-        self._changed = trio.lowlevel.ParkingLot()
+        self._dispatcher = Sleeper()
         self._settled = trio.lowlevel.ParkingLot()
 
     def add(self, job: Job, place: Place) -> None:
@@ -164,7 +165,8 @@ class Lines:
         """If it is queued."""
         if job.is_queued:
             self._dequeue(line := self._line_of(job), job)
-            self._note_routed(line, job)
+            if line.routes:
+                self._note_routed(job)
             self._review(line)
 
     async def next_turn(self) -> Turn:
@@ -172,14 +174,14 @@ class Lines:
         if next(self._started) % TOGETHER == 0:
             await trio.lowlevel.checkpoint()
         while (turn := self._start_turn()) is None:
-            if self._settled:
+            if self._is_hurried:
                 self._settled.unpark_all()
             if self._put_off.heap or self._holds:
                 alarms = [at for at, *_ in self._put_off.heap[:1]] + [*self._holds.values()]
                 with self.clock.move_on_at(min(alarms)):
-                    await self._changed.park()
+                    await self._dispatcher.sleep()
             else:
-                await self._changed.park()
+                await self._dispatcher.sleep()
         return turn
 
     @property
@@ -216,11 +218,11 @@ class Lines:
     def hold(self, holder: object, seconds: float = math.inf) -> None:
         """Start only `Priority.PROMPT` turns, until `let_go` or for so many seconds."""
         self._holds[holder] = self.clock.now() + seconds
-        self._changed.unpark()
+        self._dispatcher.wake()
 
     def let_go(self, holder: object) -> None:
         if self._holds.pop(holder, None):
-            self._changed.unpark()
+            self._dispatcher.wake()
 
     @property
     def is_anything_held(self) -> bool:
@@ -257,7 +259,7 @@ class Lines:
                 del line.due[line]
             if due is not None:
                 due[line] = None
-                self._changed.unpark()
+                self._dispatcher.wake()
             line.due = due
         if not (line.jobs or line.has_turn) and self._lines.get(line.name) is line:
             del self._lines[line.name]
@@ -268,7 +270,7 @@ class Lines:
             return None
         if head.not_before and head.not_before > self.clock.now():
             self._put_off.add(line, head.not_before)
-            self._changed.unpark()
+            self._dispatcher.wake()
             return None
         return self._due[place.priority]
 
@@ -323,20 +325,20 @@ class Lines:
 
     def _release(self, line: _Line, job: Job) -> None:
         line.has_turn = False
-        self._note_routed(line, job)
+        if line.routes:
+            self._note_routed(job)
         self._count_slots(-1)
         self._review(line)
 
     def _count_slots(self, change: int) -> None:
         self._under_way += change
         if self._under_way == self._concurrency - 1 or self._is_hurried:
-            self._changed.unpark()
+            self._dispatcher.wake()
 
-    def _note_routed(self, line: _Line, job: Job) -> None:
-        if line.routes:
-            del self._unrouted[bisect.bisect_left(self._unrouted, job.number)]
-            for line in self._behind_unrouted.reached(next(iter(self._unrouted), math.inf)):
-                self._review(line)
+    def _note_routed(self, job: Job) -> None:
+        del self._unrouted[bisect.bisect_left(self._unrouted, job.number)]
+        for line in self._behind_unrouted.reached(next(iter(self._unrouted), math.inf)):
+            self._review(line)
 
     def _is_held_briefly(self) -> bool:
         return any(self._due) and max(self._holds.values(), default=0) < math.inf

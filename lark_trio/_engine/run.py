@@ -59,7 +59,8 @@ class Run(context.Run):
     @property
     def handler(self) -> str:
         """Its name, once that is known."""
-        return route.name if (route := self.route) else self.job.handler
+        route = self._last_route or self.handling.route
+        return route.name if route else self.job.handler
 
     @property
     def route(self) -> Route | None:
@@ -81,7 +82,7 @@ class Run(context.Run):
 
     def check(self) -> None:
         """At a stop, a run that was at work may still clean up. One that waited must not."""
-        if self.job.is_lost or (self.runs.are_over and self.is_resting):
+        if self.job.is_lost or (self.is_resting and self.runs.are_over):
             raise CutOff("this run has been cancelled, and will go on elsewhere or after a restart")
 
     def save_later(self) -> None:

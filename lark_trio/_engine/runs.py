@@ -69,7 +69,7 @@ class Runs:
         job = turn.job
         if job.entry.journal.is_stale and not job.is_lost:
             await self.supply.read_journal(job)
-        must_ask = any(map(_must_ask, (job, *turn.later)))
+        must_ask = _must_ask(job) or (turn.later and any(map(_must_ask, turn.later)))
         if must_ask and not job.is_lost and (await self._is_blocked(turn) or turn.is_overtaken):
             self._put_back(turn, is_blocked=not turn.is_overtaken)
             return False
@@ -87,7 +87,7 @@ class Runs:
         run = job.run = job.run or Run(self, job)
         run.turn = turn
         current_labels.set(run.labels)  # for the rest of the event's task, and all that it calls
-        if job.entry.is_guilty:
+        if job.entry.starts >= GUILTY:
             error = DoNotRetry(
                 f"the process died in each of its last {GUILTY} runs, the last two alone"
             )
@@ -97,7 +97,8 @@ class Runs:
         self.all.add(run)
         shared.counters.running += 1
         try:
-            if job.entry.is_suspect:  # no crash is held against it while it waits to run alone
+            # No crash is held against it while it waits to run alone.
+            if job.entry.starts and job.entry.is_suspect:
                 with turn.without_slot(), trio.CancelScope() as run.scope:
                     await self._isolation.clear_the_way(run)
                     job.entry.note_start()
@@ -206,7 +207,7 @@ class Runs:
         shared, job = self.shared, run.job
         if run.replay.doom is not None or job.is_lost:
             return run.replay.doom
-        named = job.handler
+        named = run.handling.named
         earlier = self._batch(run) if run.turn.later or job.entry.journal.records else []
         if shared.story.is_heard:
             shared.story.tell(run.key, job.entry.type, "began", named or self._likely_handler(job))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import trio
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from .._base.errors import InboxError
@@ -43,6 +44,14 @@ _OUTCOMES: dict[Added, Outcome] = {
     Added.REFUSED: "refused",
     Added.FULL: "refused",
 }
+
+
+class _Arrived(Struct):
+    """What has been taken in from the store, and is yet to be put in line."""
+
+    jobs: list[Job] = field(default_factory=list)
+    #: The keys of the events with a wait that one of those may answer.
+    waiters: list[str] = field(default_factory=list)
 
 
 class Supply:
@@ -115,7 +124,7 @@ class Supply:
         inbox = self._inbox
         while not inbox.is_closed:
             try:
-                await self._exchange(self._oldest_unstored())
+                await self._exchange()
             except InboxError:  # the inbox has logged it
                 await self._sit_out_failure()
             await inbox.wait_until_wanted(self.last.next_deadline)
@@ -133,41 +142,43 @@ class Supply:
                 self._lose_all()
                 await self.wait_until(lambda: trio.current_time() < self._trusted_until)
 
-    async def _exchange(self, jobs: Sequence[Job]) -> None:
-        """Store these and acknowledge them, and put in line whatever the store has for us."""
-        shared, room = self._shared, self._room(jobs)
-        losses = self._losses
-        result = await self._commit([*map(self._addition, jobs)], room)
-        pending = result.pending if losses == self._losses and not self.is_closed else []
-        now = self._inbox.clock.now()
-        arrived = [(job, event.waiters) for event in pending if (job := self._take_in(event, now))]
-        verdicts = list(zip(jobs, result.added or [Added.REFUSED] * len(jobs), strict=True))
-        if result.more:  # a callback does not queue behind what the store has yet to hand out
-            left = [
-                job for job, added in verdicts if added is Added.STORED and job in self.unstored
-            ]
-            arrived += await self._fetch(
-                [job.entry.key for job in left if job.envelope.is_callback]
-            )
-        for job, added in verdicts:
-            if job in self.unstored:  # a duplicate, another's, or one for a later page
-                self._see_off(job, added)
-
-        # Whoever waits for these must be ready for them first.
-        asleep = [key for _, keys in arrived for key in keys if key not in shared.backlog.jobs]
+    async def _exchange(self) -> None:
+        """Store and acknowledge what has come, and put in line whatever the store has for us."""
+        shared, losses = self._shared, self._losses
+        jobs, additions, size = self._oldest_unstored()
+        room = self._room(len(jobs), size)
+        result = await self._commit(additions, room)
+        arrived = _Arrived()
+        if losses == self._losses:
+            self._take_in(result.pending, arrived)
+        if self.unstored:
+            await self._see_off_the_rest(jobs, result, arrived)
         overdue = self._not_in_hand(result.overdue) if result.overdue else []
-        if asleep or overdue:
+        if arrived.waiters or overdue:  # whoever waits for these must be ready for them first
+            asleep = [key for key in arrived.waiters if key not in shared.backlog.jobs]
             keys = [*dict.fromkeys(asleep), *overdue[: room.events if room else 0]]
-            arrived[:0] = await self._fetch(keys)
-        for job, _ in arrived:
+            await self._fetch(keys, woken := _Arrived())
+            arrived.jobs[:0] = woken.jobs
+        for job in arrived.jobs:
             place = shared.handlers.place(job.envelope, handler := job.handler)
             if not job.is_lost:  # and one that has begun to run is no wait's answer
                 shared.line_up(job, replace(place, awaitable=False) if handler else place)
         if self._committed:
             self._committed.unpark_all()
-        is_more = (result.more or overdue) and not self.is_closed
-        if self.unstored or (is_more and (room := self._room([])) and min(room) > 0):
+        if self.unstored or ((result.more or overdue) and self._has_room()):
             self._inbox.want_commit()
+
+    async def _see_off_the_rest(
+        self, jobs: list[Job], result: Committed, arrived: _Arrived
+    ) -> None:
+        """Those of `jobs` that were not handed out: duplicates, others', or for a later page."""
+        verdicts = list(zip(jobs, result.added or [Added.REFUSED] * len(jobs), strict=True))
+        if result.more:  # a callback does not queue behind what the store has yet to hand out
+            left = [j for j, added in verdicts if added is Added.STORED and j in self.unstored]
+            await self._fetch([j.entry.key for j in left if j.envelope.is_callback], arrived)
+        for job, added in verdicts:
+            if job in self.unstored:
+                self._see_off(job, added)
 
     async def _commit(
         self,
@@ -175,8 +186,8 @@ class Supply:
         room: Room | None = None,
         fetch: Sequence[str] = (),
     ) -> Committed:
-        shared, began = self._shared, trio.current_time()
         result = await self._inbox.commit(additions, room, fetch)
+        shared, began = self._shared, self._inbox.began
         self._trusted_until = began + TRUST * self._inbox.store.lease
         if result.was_dismissed:
             self._lose_all()
@@ -219,23 +230,24 @@ class Supply:
 
     # What goes in
 
-    def _oldest_unstored(self) -> list[Job]:
-        oldest, size, pace = list[Job](), 0, self._inbox.pace
-        for job in self.unstored:
-            if len(oldest) >= pace.rows or size >= pace.bytes:
+    def _oldest_unstored(self) -> tuple[list[Job], list[Addition], int]:
+        """Enough for one commit, and their bytes."""
+        jobs: list[Job] = []
+        additions, size, pace = [], 0, self._inbox.pace
+        for job, is_wanted in self.unstored.items():
+            if len(jobs) >= pace.rows or size >= pace.bytes:
                 break
-            oldest.append(job)
+            jobs.append(job)
+            additions.append(self._addition(job, is_wanted))
             size += len(job.envelope.raw)
-        return oldest
+        return jobs, additions, size
 
-    def _addition(self, job: Job) -> Addition:
+    def _addition(self, job: Job, is_wanted: bool) -> Addition:
         shared, event, line = self._shared, job.envelope, ""
         if self._inbox.is_shared and shared.handlers.plan(event.type).spans_chats:
             line = shared.stored_line(job, shared.handlers.place(event))
         where = event.scoped(event.chat_id), user_of(event), job.addresses, line
-        return Addition(
-            event.key, event.type, event.raw, *where, event.is_callback, self.unstored[job]
-        )
+        return Addition(event.key, event.type, event.raw, *where, event.is_callback, is_wanted)
 
     def _see_off(self, job: Job, added: Added) -> None:
         del self.unstored[job]
@@ -252,7 +264,7 @@ class Supply:
 
     # What comes out
 
-    def _room(self, adding: Sequence[Job]) -> Room | None:
+    def _room(self, adding: int = 0, adding_bytes: int = 0) -> Room | None:
         """What is added leaves its place to whatever is next in the store, usually itself."""
         shared, pace = self._shared, self._inbox.pace
         if self._losses != self._losses_told:
@@ -261,36 +273,37 @@ class Supply:
             self._losses_told = self._losses
             self._inbox.store.start_over()
         events, size = shared.backlog.room(shared.lines.slots_spoken_for, shared.waits.any_open)
-        size = min(size, pace.bytes)
-        for job in adding:
-            size += len(job.envelope.raw)
-        return Room(min(events, pace.rows) + len(adding), size)
+        return Room(min(events, pace.rows) + adding, min(size, pace.bytes) + adding_bytes)
+
+    def _has_room(self) -> bool:
+        room = None if self.is_closed else self._room()
+        return room is not None and room.events > 0 and room.bytes > 0
 
     def _not_in_hand(self, overdue: Sequence[str]) -> list[str]:
         known, keys = self._shared.backlog.jobs, () if self._inbox.is_stopping else overdue
-        return [k for k in dict.fromkeys(keys) if k not in known and not self._inbox.has_ended(k)]
+        return [k for k in dict.fromkeys(keys) if k not in known and k not in self._inbox.ended]
 
-    def _take_in(self, event: Pending, now: float = 0) -> Job | None:
-        """None if we have it in line already, or are through with it."""
-        job = self._shared.backlog.jobs.get(event.key)
-        if self._inbox.has_ended(event.key) or (job is not None and job not in self.unstored):
-            return None
-        if job is None:
-            job = self._recover(event)
-        else:
-            del self.unstored[job]
-            job.acks.note_stored()
-            if self.acks_when_stored(job.envelope):
-                job.acks.accept()
-        if job is not None:
-            entry, job.number, job.came = job.entry, event.seq, event.came or now
+    def _take_in(self, events: Sequence[Pending], arrived: _Arrived) -> None:
+        """All but those that we have in line already, or are through with."""
+        shared, inbox = self._shared, self._inbox
+        for event in () if self.is_closed else events:
+            job = shared.backlog.jobs.get(event.key)
+            if event.key in inbox.ended:
+                continue
+            if job is not None and job in self.unstored:
+                del self.unstored[job]
+                job.acks.accept() if self.acks_when_stored(job.envelope) else job.acks.note_stored()
+            elif job is not None or (job := self._recover(event)) is None:
+                continue
+            entry, job.number, job.came = job.entry, event.seq, event.came or inbox.began_at
             entry.line, entry.must_ask = event.line, event.asks
             entry.failures, entry.starts = event.failures, event.starts
             if event.journal:
                 entry.journal = Journal(event.journal)
-                expect_waits(job, self._shared.waits)
-            self._shared.story.tell(entry.key, entry.type, "stored")
-        return job
+                expect_waits(job, shared.waits)
+            shared.story.tell(entry.key, entry.type, "stored")
+            arrived.jobs.append(job)
+            arrived.waiters += event.waiters
 
     def _recover(self, stored: Pending) -> Job | None:
         shared, entry = self._shared, Entry(stored.key, stored.type)
@@ -312,18 +325,17 @@ class Supply:
         shared.backlog.add(job)
         return job
 
-    async def _fetch(self, keys: list[str]) -> list[tuple[Job, Sequence[str]]]:
-        """Take in these events, wherever they lie. Each comes with the keys of its waiters."""
-        found, losses = list[tuple[Job, Sequence[str]]](), self._losses
+    async def _fetch(self, keys: list[str], arrived: _Arrived) -> None:
+        """Take in these events, wherever they lie."""
+        losses = self._losses
         while keys and losses == self._losses and not self.is_closed:
             page, keys = keys[: (size := min(FETCH, self._inbox.pace.rows))], keys[size:]
             try:
                 result = await self._commit(fetch=page)
             except InboxError:
                 result = await self._sit_out_failure(page)
-            events = result.fetched if losses == self._losses and not self.is_closed else ()
-            found += [(job, event.waiters) for event in events if (job := self._take_in(event))]
-        return found
+            if losses == self._losses:
+                self._take_in(result.fetched, arrived)
 
     # What is no longer ours
 

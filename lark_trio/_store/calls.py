@@ -35,29 +35,23 @@ class Asked:
         return self.answer
 
 
-class Calls:
+class Calls(deque[Asked]):
     """Oldest first. Each is a task that waits, which bounds them."""
 
-    def __init__(self) -> None:
-        self._queue: deque[Asked] = deque()
-
-    def __bool__(self) -> bool:
-        return bool(self._queue)
-
     def add(self, call: Call) -> Asked:
-        self._queue.append(asked := Asked(call))
+        self.append(asked := Asked(call))
         return asked
 
     def keys(self) -> set[str]:
         """Of the events that a queued call has a receipt for."""
-        calls = (asked.call for asked in self._queue)
+        calls = (asked.call for asked in self)
         return {c.receipt.key for c in calls if isinstance(c, Change | Append) and c.receipt}
 
     def take(self, pace: Pace) -> list[Asked]:
         taken: list[Asked] = []
         size = 0
-        while self._queue and len(taken) < pace.rows and size < pace.bytes:
-            if (asked := self._queue.popleft()).is_wanted:
+        while self and len(taken) < pace.rows and size < pace.bytes:
+            if (asked := self.popleft()).is_wanted:
                 taken.append(asked)
                 size += size_of(asked.call)
         return taken
@@ -67,10 +61,10 @@ class Calls:
             asked.settle(answer)
 
     def fail(self, taken: list[Asked], error: InboxError, the_rest_too: bool = False) -> None:
-        for asked in (*taken, *(self._queue if the_rest_too else ())):
+        for asked in (*taken, *(self if the_rest_too else ())):
             asked.settle(error)
         if the_rest_too:
-            self._queue.clear()
+            self.clear()
 
 
 def size_of(call: Call) -> int:

@@ -122,7 +122,7 @@ class Note(NamedTuple):
     result: bytes = b""
 
 
-class Room(NamedTuple):
+class Room(Struct, frozen=True, array_like=True):
     """How much a store may hand out. The last event may go past `bytes`."""
 
     events: int

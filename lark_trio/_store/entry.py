@@ -48,10 +48,6 @@ class Entry(Struct, eq=False):
     def has_ended(self) -> bool:
         return self.state in ("done", "dead")
 
-    @property
-    def is_guilty(self) -> bool:
-        return self.starts >= GUILTY
-
     def note_start(self) -> None:
         self.starts, self.is_noted = self.starts + 1, True
 

@@ -15,6 +15,7 @@ import trio
 from .._base.alarm import Alarm
 from .._base.clock import Clock
 from .._base.errors import InboxError, StoreTrouble
+from .._base.sleeper import Sleeper
 from .._base.values import Call
 from .calls import Asked, Calls
 from .contract import Added, Addition, Commit, Committed, Note, Room, Store, Update
@@ -58,17 +59,19 @@ class Inbox:
         self.is_stopping = False
         #: From then on it takes no new call.
         self.is_closed = False
+        #: When the last commit began, by Trio's clock and by the time of day.
+        self.began = self.began_at = -math.inf
         #: The entries with an update for the next commit, oldest first, and who waits for it.
         self._changed: OrderedDict[Entry, list[_Written]] = OrderedDict()
         #: Those whose records can wait, and since when.
         self._unhurried: OrderedDict[Entry, float] = OrderedDict()
         #: The keys of the events that have ended, until the store knows that.
-        self._ended: set[str] = set()
+        self.ended: set[str] = set()
         self._calls = Calls()
         self._notes: list[Note] = []
         self._is_wanted = False
         self._alarm = Alarm()
-        self._wanted = trio.lowlevel.ParkingLot()
+        self._committer = Sleeper()
         self._last_addition = -math.inf
         self._is_busy = False
         #: What has failed last. None until the first commit has succeeded.
@@ -79,7 +82,7 @@ class Inbox:
     def want_commit(self) -> None:
         if not self._is_wanted:
             self._is_wanted = True
-            self._wanted.unpark()
+            self._committer.wake()
 
     async def keep_time(self) -> NoReturn:
         """For what can wait a while for a commit to ride with."""
@@ -91,10 +94,10 @@ class Inbox:
         """`at_latest` is a time of day."""
         if self._is_wanted or self.is_closed:
             return await trio.lowlevel.checkpoint()
-        self._alarm.ring_by(trio.current_time() + self.store.heartbeat)
+        self._alarm.ring_by(self.began + self.store.heartbeat)
         if at_latest < math.inf:
             self._alarm.ring_by(self.clock.by_trio(at_latest))
-        await self._wanted.park()
+        await self._committer.sleep()
 
     async def commit(
         self,
@@ -103,7 +106,8 @@ class Inbox:
         fetch: Sequence[str] = (),
     ) -> Committed:
         """What has gathered, and these, in one transaction. It may raise `InboxError`."""
-        began, self._is_wanted = trio.current_time(), False
+        self.began = began = trio.current_time()
+        self.began_at, self._is_wanted = self.clock.at(began), False
         self._alarm.clear()
         if additions:
             self._is_busy, self._last_addition = began - self._last_addition < RIDE_WAIT, began
@@ -114,7 +118,7 @@ class Inbox:
             if entry.is_fetched:
                 keys.append(entry.key)
         notes, self._notes = self._notes, []
-        now, made = self.clock.now(), [asked.call for asked in calls]
+        now, made = self.began_at, [asked.call for asked in calls] if calls else ()
         try:
             result = await self.store.commit(
                 Commit(now, updates, made, ends, additions, notes, keys, room, self.is_stopping)
@@ -129,18 +133,20 @@ class Inbox:
             self._give_back(taken)
             self._calls.fail(calls, self._cut_off())
             return result
-        self.pace.note_success(trio.current_time() - began)
+        if self.pace.is_reduced:
+            self.pace.note_success(trio.current_time() - began)
         if calls:
             self._calls.answer(calls, result.answers)
         for entry, update, waiters in taken:
             entry.is_fetched &= entry in self._changed
-            self._ended.difference_update(update.takes)
+            self.ended.difference_update(update.takes)
             for written in waiters:
                 written.result = result
                 written.event.set()
         for end in ends:
-            self._ended.discard(end.key)
-        self._note_health(result, bool(additions))
+            self.ended.discard(end.key)
+        if self._trouble != "" or Added.FULL in result.added:
+            self._note_health(result, bool(additions))
         return result
 
     def close(self) -> None:
@@ -162,10 +168,6 @@ class Inbox:
         if closing.cancelled_caught:
             log.error("could not record how some events ended, so they will run again")
 
-    def has_ended(self, key: str) -> bool:
-        """Whether the store has it down as unfinished only because its end is yet to be written."""
-        return key in self._ended
-
     # For the rest
 
     async def call(self, call: Call) -> list[bytes]:
@@ -181,9 +183,9 @@ class Inbox:
         """Have the store's copy brought up to date. Nothing waits for that."""
         self._unhurried.pop(entry, None)
         self._changed.setdefault(entry, [])
-        self._ended.update(entry.takes)
+        self.ended.update(entry.takes)
         if entry.has_ended:
-            self._ended.add(entry.key)
+            self.ended.add(entry.key)
         if self._is_busy and entry.state == "done" and not entry.line:
             self._alarm.ring_by(trio.current_time() + RIDE_WAIT)
         else:

@@ -14,6 +14,8 @@ CARD_ACTION = "card.action.trigger"
 #: Types whose answer rides on the ack. The platform never sends one again.
 CALLBACKS = frozenset({CARD_ACTION, "url.preview.get"})
 MAX_NAME = 200
+#: The types of a sender or an operator that is no person.
+BOTS = ("bot", "app")
 #: What a stream's stop button carries its token in.
 STOP_FIELD = "stop_stream"
 #: Begins the type of a timer's event, which the client makes itself.
@@ -29,7 +31,9 @@ class Envelope:
     chat_id = actor = ""
     #: Of a message: its topic, and the message that began it.
     thread_id = root_id = ""
-    has_mentions = False
+    has_mentions = is_direct = is_from_bot = False
+    #: Of a message, or of the card that was clicked.
+    message_id = ""
     #: Of a click: the message that holds the card.
     card_id = ""
     #: That card's conversation, once it has been looked up.
@@ -48,18 +52,21 @@ class Envelope:
         self._body: Object | None = body
         key = id
         if type == MESSAGE:
-            message = as_object(body.get("message"))
-            key = as_text(message.get("message_id")) or id
+            message, sender = as_object(body.get("message")), as_object(body.get("sender"))
+            self.message_id = as_text(message.get("message_id"))
+            key = self.message_id or id
             self.chat_id = as_text(message.get("chat_id"))
-            self.actor = _open_id(as_object(body.get("sender")).get("sender_id"))
+            self.actor = _open_id(sender.get("sender_id"))
+            self.is_direct = message.get("chat_type") == "p2p"
+            self.is_from_bot = sender.get("sender_type") in BOTS
             self.has_mentions = bool(message.get("mentions"))
-            if thread_id := as_text(message.get("thread_id")):
+            if "thread_id" in message and (thread_id := as_text(message["thread_id"])):
                 self.thread_id = thread_id
                 self.root_id = as_text(message.get("root_id") or message.get("parent_id"))
         elif type == CARD_ACTION:
             context = as_object(body.get("context", body))
             self.chat_id = as_text(context.get("open_chat_id"))
-            self.card_id = as_text(context.get("open_message_id"))
+            self.card_id = self.message_id = as_text(context.get("open_message_id"))
             self.actor = _open_id(body.get("operator", body))
         elif self.is_timer:
             self.chat_id, self.actor = as_text(body.get("chat_id")), as_text(body.get("open_id"))
@@ -85,11 +92,6 @@ class Envelope:
     def shrink(self) -> None:
         """Drop the parsed body, which is several times larger than `raw`, and any change to it."""
         self._body = None
-
-    @property
-    def message_id(self) -> str:
-        """Of a message, or of the card that was clicked."""
-        return self.card_id or as_text(as_object(self.body.get("message")).get("message_id"))
 
     @property
     def conversation(self) -> str:

@@ -41,17 +41,17 @@ class Message(ByUser):
 
     @property
     def _message(self) -> Object:
-        return as_object(self.data.get("message"))
+        return as_object(self._envelope.body.get("message"))
 
     @property
     def message_id(self) -> str:
         """The message's id, which is not the event's `id`."""
-        return as_text(self._message.get("message_id"))
+        return self._envelope.message_id
 
     @property
     def is_direct(self) -> bool:
         """Whether it is in a one-to-one chat with the bot."""
-        return self._message.get("chat_type") == "p2p"
+        return self._envelope.is_direct
 
     @property
     def thread_id(self) -> str | None:
@@ -76,7 +76,7 @@ class Message(ByUser):
     @property
     def from_bot(self) -> bool:
         """Whether a bot sent it."""
-        return as_object(self.data.get("sender")).get("sender_type") in ("bot", "app")
+        return self._envelope.is_from_bot
 
     @property
     def kind(self) -> str:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from ..._base.json import Object, as_object
-from ..._wire.envelope import MESSAGE, Envelope
+from ..._wire.envelope import BOTS, MESSAGE, Envelope
 from .comment import COMMENT, author_of
 from .event import Event
 from .identity import bot_of
 from .typed import REACTIONS
-
-_BOTS = ("bot", "app")
 
 
 def may_be_own(envelope: Envelope) -> bool:
@@ -32,11 +30,12 @@ async def is_own(event: Event) -> bool:
 
 def _ids_of_possible_bot(envelope: Envelope) -> Object | None:
     if envelope.type == MESSAGE:
-        sender = as_object(envelope.body.get("sender"))
-        return as_object(sender.get("sender_id")) if sender.get("sender_type") in _BOTS else None
+        if not envelope.is_from_bot:
+            return None
+        return as_object(as_object(envelope.body.get("sender")).get("sender_id"))
     if envelope.type in REACTIONS:
         body = envelope.body
         ids = as_object(body.get("user_id")) | {"app_id": body.get("app_id")}
-        return ids if body.get("operator_type") in _BOTS else None
+        return ids if body.get("operator_type") in BOTS else None
     # A comment's event does not say what kind its author is.
     return author_of(envelope.body) if envelope.type == COMMENT else None

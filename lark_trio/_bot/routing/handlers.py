@@ -11,7 +11,7 @@ from ..events.typed import make_event
 from .cron import Cron
 from .handling import Handling
 from .places import Place, Priority, place_of, unrouted
-from .routes import ANY, Plan, Scope
+from .routes import ANY, Scope
 
 
 class Handlers:
@@ -22,6 +22,7 @@ class Handlers:
 
     def __init__(self, root: Scope) -> None:
         self._root = root
+        self.plan = root.plan
 
     @property
     def types(self) -> frozenset[str]:
@@ -39,9 +40,6 @@ class Handlers:
         return digest(
             *(f"{kind} {route.name}" for kind in kinds for route in self.plan(kind).routes)
         )
-
-    def plan(self, kind: str) -> Plan:
-        return self._root.plan(kind)
 
     def takes(self, kind: str) -> bool:
         """Whether a handler may want events of this type."""

@@ -40,7 +40,7 @@ class Handling:
         #: Whether the middleware let it through to the handler.
         self.reached = False
         self._plan = plan
-        self._named = named
+        self.named = named
         #: The routers whose code is being run, for their error hooks.
         self._scopes = scopes
         #: For each gate tested so far, whether it opened and the pattern's match that it left.
@@ -64,7 +64,7 @@ class Handling:
             await self._card_notes()
         with here().inside("filters").entered():
             for candidate in self._plan.special:
-                if (self._named or await self._accepts(candidate)) and (
+                if (self.named or await self._accepts(candidate)) and (
                     route := await self._match()
                 ):
                     order = route.handler.order
@@ -91,7 +91,7 @@ class Handling:
         event, route, at = self.event, self._plan.certain, here()
         if event.type == CARD_ACTION and self._plan.routes:
             await self._card_notes()
-        if route is None or self._named or event._envelope.has_mentions or earlier:
+        if route is None or self.named or event._envelope.has_mentions or earlier:
             with at.inside("filters").entered():
                 for handling in earlier:
                     await handling._match()
@@ -129,14 +129,14 @@ class Handling:
             passed.reset(outside)
 
     async def _match(self) -> Route | None:
-        if not self._named:
+        if not self.named:
             for route in self._plan.routes:
                 if await self._accepts(route):
                     return route
             return None
-        if (named := self._plan.named(self._named)) is None:
+        if (named := self._plan.named(self.named)) is None:
             raise HandlerGone(
-                f"its handler {self._named} is gone: bring that back and `lark-trio inbox retry` it"
+                f"its handler {self.named} is gone: bring that back and `lark-trio inbox retry` it"
             )
         await self._accepts(named)  # for what the filters fetch or note, whatever they say
         self._scopes = named.scopes
@@ -156,7 +156,7 @@ class Handling:
                 self._scopes = route.scopes[:depth]
                 self._verdicts[gate] = await self._test(gate, match)
             opened, match = self._verdicts[gate]
-            if not (opened or self._named or (depth and depth <= await self._depth_let_in(route))):
+            if not (opened or self.named or (depth and depth <= await self._depth_let_in(route))):
                 return False
         self._scopes = route.scopes
         if isinstance(event, Message):

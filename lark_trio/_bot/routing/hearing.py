@@ -8,7 +8,7 @@ import math
 import msgspec
 import trio
 
-from ..._base.json import as_object, dump
+from ..._base.json import dump
 from ..._base.values import Change, Special, Values
 from ..._wire.envelope import MESSAGE, Envelope
 from ..events.event import Event
@@ -34,10 +34,10 @@ class Hearing:
 
     def may_refuse(self, event: Event) -> bool:
         """On Trio. For most events this is all the work."""
-        if may_be_own(event._envelope):
-            return True
-        if event.type != MESSAGE or as_object(event.data.get("message")).get("chat_type") == "p2p":
-            return False
+        if (envelope := event._envelope).type != MESSAGE:
+            return may_be_own(envelope)
+        if envelope.is_from_bot or envelope.is_direct:
+            return envelope.is_from_bot
         return self._has_bots or trio.current_time() - self._looked > LOOK_INTERVAL
 
     async def hears(self, event: Event) -> bool:

@@ -9,6 +9,7 @@ from typing import NoReturn
 import trio
 
 from ..._base.errors import NetworkError
+from ..._base.sleeper import Sleeper
 from ..._wire.timing import Liveness
 
 CHUNK = 1 << 16
@@ -43,7 +44,7 @@ class Pipe(trio.abc.Stream):
         self._outbox: deque[bytes] = deque()
         self._unsent = bytearray()
         self._writing = False
-        self._writer = trio.lowlevel.ParkingLot()
+        self._writer = Sleeper()
         self._progress = trio.lowlevel.ParkingLot()
         #: The WebSocket's `send_message`, once the handshake is over.
         self.frame: Callable[[bytes], Awaitable[None]] | None = None
@@ -75,35 +76,30 @@ class Pipe(trio.abc.Stream):
     def post(self, message: bytes) -> None:
         """Queue a binary message."""
         self._outbox.append(message)
-        if not self._writing:
-            self._wake_writer()
+        self._writing = True
+        self._writer.wake()
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
         self._unsent += data
-        if not self._writing:
-            self._wake_writer()
-
-    def _wake_writer(self) -> None:
         self._writing = True
-        self._writer.unpark()
+        self._writer.wake()
 
     async def write_forever(self) -> NoReturn:
         while True:
             await self._write()
-            await self._writer.park()
+            await self._writer.sleep()
 
     async def _write(self) -> None:
         outbox, unsent, liveness = self._outbox, self._unsent, self._liveness
         while unsent or outbox:
-            enough = trio.current_time() + MAX_HOLD
+            liveness.writing_since = now = trio.current_time()
             while outbox and self.frame and len(unsent) < CHUNK:
                 await self.frame(outbox[0])
                 outbox.popleft()
-                if outbox and trio.current_time() >= enough:
+                if outbox and trio.current_time() >= now + MAX_HOLD:
                     break
             chunk = unsent[:CHUNK]
             del unsent[:CHUNK]
-            liveness.writing_since = trio.current_time()
             await self._stream.send_all(chunk)
             if self._progress:
                 self._progress.unpark_all()
