@@ -17,7 +17,9 @@ from .subject import start
 SLOW = ("lark_oapi", "channel")
 #: The replies of one turn, by how many messages come at once. A channel holds each for 600 ms.
 TURNS = {"lark_oapi": {1: 50, 50: 50}, "channel": {1: 4, 50: 50}}
-TURN = {1: 200, 50: 1000}
+TURN = {1: 50, 50: 250}
+#: The machine's speed changes within a second, so a repeat is so many short turns of each bot.
+ROUNDS = 4
 
 
 class Bot:
@@ -88,9 +90,12 @@ async def replies(gateway, kinds, scale, repeats):
             await bot.replies(int((4000 if kind == "node" else 50) * scale), 50)
         for _ in range(repeats):
             for at_once, figure in ((1, "sparse"), (50, "burst")):
-                for kind, bot in bots.items():
+                costs = defaultdict(list)
+                for kind in [kind for kind in bots if kind != "channel"] * ROUNDS + ["channel"]:
                     count = int(TURNS.get(kind, TURN)[at_once] * scale)
-                    bot.figures[figure].append(await bot.replies(count, at_once))
+                    costs[kind].append(await bots[kind].replies(count, at_once))
+                for kind, values in costs.items():
+                    bots[kind].figures[figure].append(fmean(values))
             for bot in bots.values():
                 bot.figures["memory"].append(bot.subject.megabytes("VmHWM"))
     return _figures(bots)
