@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import math
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
@@ -62,7 +61,7 @@ class Supply:
         self._inbox = shared.inbox
         self._forwarding = forwarding
         #: Accepted and not yet in the store, oldest first, and whether each is wanted here.
-        self.unstored: OrderedDict[Job, bool] = OrderedDict()
+        self.unstored: dict[Job, bool] = {}
         self.is_closed = False
         #: Told when the first timer falls due.
         self.on_timer: Callable[[float], None] = lambda due: None

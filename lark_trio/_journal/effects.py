@@ -28,15 +28,16 @@ _current = ContextVar[tuple[Replay, str]]("lark_trio run")
 _last_said = ContextVar[tuple[Replay, tuple[Said, ...]]]("lark_trio last said")
 _NO_RUN = Owner()
 _CHATS = 8
+_HASH = hashlib.blake2b(digest_size=16)
 
 
 def digest(*parts: str | bytes) -> str:
-    data = [p.encode(errors="surrogatepass") if isinstance(p, str) else p for p in parts]
-    return hashlib.blake2b(msgspec.msgpack.encode(data), digest_size=16).hexdigest()
-
-
-def _hash(text: str) -> str:
-    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+    """No text has the byte that ends each part."""
+    hashed = _HASH.copy()
+    for part in parts:
+        hashed.update(part.encode("utf-8", "surrogatepass") if isinstance(part, str) else part)
+        hashed.update(b"\xff")
+    return hashed.hexdigest()
 
 
 def current_owner() -> Owner:
@@ -106,8 +107,11 @@ class Here(msgspec.Struct, frozen=True):
     def note_said(self, said: Said) -> None:
         """From user code."""
         self.replay.said.append((self.prefix, said))
-        others = [other for other in self.last_said() if other.chat_id != said.chat_id]
-        _last_said.set((self.replay, (said, *others[: _CHATS - 1])))
+        newest = [said]
+        for other in self.last_said():
+            if other.chat_id != said.chat_id and len(newest) < _CHATS:
+                newest.append(other)
+        _last_said.set((self.replay, tuple(newest)))
 
     def last_said(self) -> tuple[Said, ...]:
         """From user code. Other tasks' words do not count, as their order differs between runs."""
@@ -161,7 +165,7 @@ class Effect:
     def seed(self) -> str:
         """The same for this call in each run, until a clean-up has undone it."""
         replay = self._replay
-        return _hash(f"{replay.owner.key}\0{self.name}\0{replay.journal.times_undone(self.name)}")
+        return digest(f"{replay.journal.times_undone(self.name)} {replay.owner.key}\0{self.name}")
 
     def seeds(self, count: int) -> list[str]:
         """For a call that is so many requests."""

@@ -62,7 +62,7 @@ class Inbox:
         #: When the last commit began, by Trio's clock and by the time of day.
         self.began = self.began_at = -math.inf
         #: The entries with an update for the next commit, oldest first, and who waits for it.
-        self._changed: OrderedDict[Entry, list[_Written]] = OrderedDict()
+        self._changed: dict[Entry, list[_Written]] = {}
         #: Those whose records can wait, and since when.
         self._unhurried: OrderedDict[Entry, float] = OrderedDict()
         #: The keys of the events that have ended, until the store knows that.
@@ -228,10 +228,11 @@ class Inbox:
         return taken, calls
 
     def _give_back(self, taken: list[_Taken]) -> None:
-        for entry, update, waiters in reversed(taken):
+        first = {}
+        for entry, update, waiters in taken:
             entry.give_back(update)
-            self._changed[entry] = waiters + self._changed.get(entry, [])
-            self._changed.move_to_end(entry, last=False)
+            first[entry] = waiters + self._changed.pop(entry, [])
+        self._changed = first | self._changed
         self.want_commit()
 
     def _cut_off(self) -> InboxError:
