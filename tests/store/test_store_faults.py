@@ -1,9 +1,12 @@
 """A store that loses answers, hears of calls late, fills up, or holds more than the queue does."""
 
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
+import threading
+import time
 from collections import Counter
 
 import psutil
@@ -422,6 +425,36 @@ async def test_a_script_makes_many_calls_at_once_with_few_descriptors(platform, 
         for n in range(1000):
             nursery.start_soon(put, n)
     assert (await state.get(999), max(most) < before + 20) == (999, True)
+
+
+def test_ctrl_c_in_a_shared_commit_tells_the_other_callers(tmp_path, monkeypatch):
+    """Whoever opens the store commits for all, and Trio interrupts the main task in any shield."""
+    inbox, make_commit, errors = f"sqlite:///{tmp_path}/inbox.db", Commits.make, []
+    state = lark_trio.Client("cli_a", "secret", domain="http://127.0.0.1:1", inbox=inbox).state
+
+    def interrupting(self, commit):
+        if len(commit.calls) == 2:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.5)  # the commit is under way until Trio has seen the signal
+        return make_commit(self, commit)
+
+    async def other():
+        await trio.lowlevel.checkpoint()
+        with pytest.raises(lark_trio.InboxError) as caught:
+            await state.set("b", 2)
+        errors.append(str(caught.value))
+
+    async def main():
+        with trio.fail_after(20):
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(other)
+                with pytest.raises(KeyboardInterrupt):
+                    await state.set("a", 1)
+        return await state.get("a"), await state.get("b")
+
+    monkeypatch.setattr(Commits, "make", interrupting)
+    assert trio.run(main) == (1, 2)
+    assert errors == ["a commit to the inbox was interrupted, and may have been made"]
 
 
 # More than the queue holds
