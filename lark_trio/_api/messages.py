@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import uuid
 from collections.abc import Sequence
-from operator import attrgetter
 
 import trio
 from msgspec import Struct, structs
@@ -30,7 +29,6 @@ _NO_REPLY = (*GONE, 230019, 230050, 230054, 230111)
 #: It takes a reply, but not in a topic.
 _NO_TOPIC = (230071, 230072)
 _ID_TYPES = {"oc_": "chat_id", "ou_": "open_id", "on_": "union_id"}
-_content_of = attrgetter("content")
 
 
 class Destination(Struct, frozen=True):
@@ -109,7 +107,7 @@ async def draft(content: Content) -> Draft:
     if isinstance(content, files.Media):
         return Draft([content], [await trio.to_thread.run_sync(fingerprint, content)])
     parts = render(content)
-    return Draft(parts, [*map(str.encode, map(_content_of, parts))])
+    return Draft(parts, [part.content.encode() for part in parts])
 
 
 def fingerprint(item: files.Media) -> bytes:

@@ -49,9 +49,7 @@ async def say(
             if effect.found is None:
                 uuids = draft.uuids(destination, key) if key else effect.seeds(len(draft.parts))
                 sent = await messages.deliver(transport, destination, draft, uuids)
-                ids = []
-                for message in sent:
-                    ids.append(as_text(message.get("message_id")))
+                ids = [as_text(message.get("message_id")) for message in sent]
                 chat_id, owner = as_text(sent[0].get("chat_id")), at.replay.owner
                 if isinstance(content, dict):
                     await card_notes.note_sent(transport.values, owner, destination, chat_id, ids)

@@ -101,7 +101,7 @@ class Acks:
         """Answer 200. False if no delivery was waiting for this."""
         if self._result is None:
             self._result = result
-        return self._pay(True, result) if self._acks else False
+        return bool(self._acks) and self._pay(True, result)
 
     def refuse(self) -> bool:
         """Answer 500. False if no delivery was waiting for this."""

@@ -59,8 +59,7 @@ class Run(context.Run):
     @property
     def handler(self) -> str:
         """Its name, once that is known."""
-        route = self._last_route or self.handling.route
-        return route.name if route else self.job.handler
+        return route.name if (route := self.route) else self.job.handler
 
     @property
     def route(self) -> Route | None:

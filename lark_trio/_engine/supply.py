@@ -287,12 +287,12 @@ class Supply:
         shared, inbox = self._shared, self._inbox
         for event in () if self.is_closed else events:
             job = shared.backlog.jobs.get(event.key)
-            if event.key in inbox.ended:
+            if event.key in inbox.ended or (job is not None and job not in self.unstored):
                 continue
-            if job is not None and job in self.unstored:
+            if job is not None:
                 del self.unstored[job]
                 job.acks.accept() if self.acks_when_stored(job.envelope) else job.acks.note_stored()
-            elif job is not None or (job := self._recover(event)) is None:
+            elif (job := self._recover(event)) is None:
                 continue
             entry, job.number, job.came = job.entry, event.seq, event.came or inbox.began_at
             entry.line, entry.must_ask = event.line, event.asks

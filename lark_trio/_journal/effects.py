@@ -32,7 +32,7 @@ _HASH = hashlib.blake2b(digest_size=16)
 
 
 def digest(*parts: str | bytes) -> str:
-    """No text has the byte that ends each part."""
+    """Each part ends with a byte that no text has, so texts cannot run into each other."""
     hashed = _HASH.copy()
     for part in parts:
         hashed.update(part.encode("utf-8", "surrogatepass") if isinstance(part, str) else part)
@@ -107,11 +107,8 @@ class Here(msgspec.Struct, frozen=True):
     def note_said(self, said: Said) -> None:
         """From user code."""
         self.replay.said.append((self.prefix, said))
-        newest = [said]
-        for other in self.last_said():
-            if other.chat_id != said.chat_id and len(newest) < _CHATS:
-                newest.append(other)
-        _last_said.set((self.replay, tuple(newest)))
+        others = [other for other in self.last_said() if other.chat_id != said.chat_id]
+        _last_said.set((self.replay, (said, *others[: _CHATS - 1])))
 
     def last_said(self) -> tuple[Said, ...]:
         """From user code. Other tasks' words do not count, as their order differs between runs."""

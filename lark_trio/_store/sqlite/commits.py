@@ -7,7 +7,6 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from operator import attrgetter
 
 from ..._base.errors import InboxError, StoreTrouble
 from ..._base.settings import Limits, Timing
@@ -26,8 +25,6 @@ TIDY_INTERVAL = 0.5
 PRUNE_BATCH = 5000
 #: What an event takes in the file besides its payload, with the half of a page that may be wasted.
 ROW_BYTES = 2500
-
-_key_of, _is_wanted = attrgetter("key"), attrgetter("is_wanted")
 
 
 class Commits:
@@ -142,9 +139,9 @@ class Commits:
         self, additions: Sequence[Addition], has_space: bool, now: float, result: Committed
     ) -> None:
         events, ours = self.events, self.events.role
-        known, last = events.known([*map(_key_of, additions)])
+        known, last = events.known([addition.key for addition in additions])
         self.is_caught_up &= last <= self._last_seq
-        is_for_others = not all(map(_is_wanted, additions)) and self.roles.has_other_bot()
+        is_for_others = any(not a.is_wanted for a in additions) and self.roles.has_other_bot()
         rows, forwarded, seq = [], [], next_seq(max(last, self.cursor))
         for addition in additions:
             waiters = events.waiters(addition.addresses) if events.may_have_waits else ()
