@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections import Counter
+from contextlib import closing
 
 import psutil
 import pytest
@@ -509,6 +510,26 @@ async def test_sqlite_goes_on_after_its_newest_rows_are_pruned(platform):
             await eventually(lambda: not db.execute("SELECT * FROM events").fetchall())
         db.close()
     assert seen == ["a", "b"]
+
+
+async def test_sqlite_deletes_events_and_log_items_each_at_their_own_age(platform):
+    client = listener(make(platform, "sqlite:///bot.db", dedupe_window=1000, log_age=100), [])
+
+    async def holds(events, items):
+        with trio.fail_after(10):
+            while db.execute(counts).fetchall() != [(events, items)]:
+                await client.conversation("oc_1").log.last(1)  # any commit will do
+
+    counts = "SELECT count(*), (SELECT count(*) FROM logs) FROM events WHERE state = 'done'"
+    async with platform.serve(client):
+        with closing(sqlite3.connect("bot.db")) as db:
+            await platform.chat().say("a")
+            await client.conversation("oc_1").log.append("item")
+            await holds(1, 1)
+            await platform.advance(101)
+            await holds(1, 0)
+            await platform.advance(900)
+            await holds(0, 0)
 
 
 # An old server

@@ -42,6 +42,8 @@ class Commits:
         self._next_deadline = -math.inf
         self._waiting = 0
         self._tidied = -math.inf
+        #: No event and no item of a log is too old to keep before this.
+        self._next_prune = -math.inf
         self._version: int | None = None
 
     def has_news(self) -> bool:
@@ -193,13 +195,21 @@ class Commits:
             result.next_timer = values.next_timer(-math.inf)
             result.lost = events.cancelled()
             self.roles.look()
-        result.notes = notes.take(self.file, events.role, now)
+            self._next_prune = -math.inf
+        if version != self._version or self.roles.others:
+            result.notes = notes.take(self.file, events.role, now)
         if self.roles.others and self.roles.adopt():
             self.cursor, self.is_caught_up, self._next_deadline = 0, False, -math.inf
             events.may_have_waits = True
         if events.may_have_waits:
             self._waiting = events.count_waiting()
-        if events.has_stale(now - self._window) or values.has_old_items(now):
+        if not now < self._next_prune <= now + self._window:  # the clock may have been set back
+            self._prune(now)
+
+    def _prune(self, now: float) -> None:
+        events, values = self.events, self._values
+        self._next_prune = min(events.first_done(now) + self._window, values.next_cut(now))
+        if now >= self._next_prune:
             rows = PRUNE_BATCH if self.file.space.is_roomy else 50
             with self.file.transaction(sync=False):
                 events.prune(now - self._window, rows)

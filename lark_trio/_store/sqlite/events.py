@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from ..contract import MAX_OVERDUE, MAX_WAITERS, Addition, Pending, Room, Update
 from ..operating import CANCELLED, TAKEN
 from .file import File
+from .formats import DONE_AT
 from .notes import name_of
 
 T = TypeVar("T")
@@ -148,19 +149,23 @@ class SqliteEvents:
     def prune(self, before: float, limit: int) -> None:
         self._rows(
             "DELETE FROM events WHERE seq IN "
-            "(SELECT seq FROM events WHERE app = ? AND state = 'done' AND changed < ? LIMIT ?)",
+            f"(SELECT seq FROM events WHERE app = ? AND state = 'done' AND {DONE_AT} < ? LIMIT ?)",
             *(before, limit),
         )
 
     # Reading
 
-    def has_stale(self, before: float) -> bool:
-        query = "SELECT 1 FROM events WHERE app = ? AND state = 'done' AND changed < ? LIMIT 1"
-        return bool(self._rows(query, before))
+    def first_done(self, now: float) -> float:
+        """When the first of those that are kept was done. If none is, none will be before `now`."""
+        query = f"SELECT changed FROM events WHERE app = ? AND state = 'done' ORDER BY {DONE_AT}"
+        return min([now, *(changed for (changed,) in self._rows(f"{query} LIMIT 1"))])
 
     def read(self, cursor: int, room: Room) -> tuple[list[Pending], bool]:
         """The pending events after `cursor`, and whether there are more."""
-        query = f"{_WHOLE} AND state = 'pending' AND events.seq > ? ORDER BY events.seq"
+        query = (
+            f"{_WHOLE} AND state = 'pending' AND {DONE_AT} = 0 AND events.seq > ? "
+            "ORDER BY events.seq"
+        )
         page: list[Pending] = []
         size = 0
         with closing(self._db.connection.execute(query, (self._app, self.role, cursor))) as rows:

@@ -18,7 +18,7 @@ from .space import LONG_LOG, Space
 
 APPLICATION_ID = 0x4C6B5472  # "LkTr"
 BUSY_WAIT = 2.0
-#: Of a new file. A lone event changes five pages, and each is written whole.
+#: Of a new file. A lone event changes four pages, and each is written whole.
 PAGE_SIZE = 2048
 
 

@@ -8,6 +8,9 @@ from collections.abc import Callable
 from ..._wire.timers import owned_name
 from ..operating import UNKNOWN
 
+#: When an event was done. For the others it is 0, which leaves them in the order of storing.
+DONE_AT = "(state = 'done') * changed"
+
 
 def _give_timers_their_owners(db: sqlite3.Connection) -> None:
     timers = db.execute("SELECT rowid, name, value FROM kept WHERE due NOT NULL").fetchall()
@@ -63,10 +66,8 @@ STEPS: tuple[tuple[str | Callable[[sqlite3.Connection], None], ...], ...] = (
         f"UPDATE events SET handler = '{UNKNOWN}' WHERE state = 'done'",
         "UPDATE events SET state = 'pending' WHERE state = 'revived'",
         "DROP INDEX events_by_state",
-        # With OR, as a query for one of the states cannot use an index that says IN.
-        """CREATE INDEX events_open ON events (app, state)
-        WHERE state = 'pending' OR state = 'waiting' OR state = 'dead'""",
-        "CREATE INDEX events_done ON events (app, changed) WHERE state = 'done'",
+        # The last done and the first pending are neighbours, so a lone event changes one page.
+        f"CREATE INDEX events_by_state ON events (app, state, {DONE_AT})",
         "CREATE TABLE roles (app TEXT, role TEXT, PRIMARY KEY (app, role)) WITHOUT ROWID",
         """CREATE TABLE notes (
         app TEXT NOT NULL,

@@ -10,6 +10,7 @@ from ..._base.values import Append, Call, Change, Due, Last, Names, Read, Tally
 from ..contract import ITEM_OVERHEAD, SWEEP, capacity, state_full
 from ..rules import Kept, changed, size_of
 from .file import File
+from .formats import DONE_AT
 
 
 class SqliteValues:
@@ -54,10 +55,11 @@ class SqliteValues:
         ((due,),) = self._db.execute(query, (self._app, after)).fetchall()
         return math.inf if due is None else due
 
-    def has_old_items(self, now: float) -> bool:
+    def next_cut(self, now: float) -> float:
+        """No item of a log is too old before then."""
         query = "SELECT added FROM logs WHERE app = ? ORDER BY id LIMIT 1"
         oldest = self._db.execute(query, (self._app,)).fetchall()
-        return any(added <= now - self._log_age for (added,) in oldest)
+        return min([now, *(added for (added,) in oldest)]) + self._log_age
 
     def cut_logs(self, now: float) -> None:
         excess = self._size("log_sizes") - self._limits.log_bytes
@@ -73,7 +75,7 @@ class SqliteValues:
 
     def _tally(self) -> list[bytes]:
         def of(state: str, time: str, order: str) -> tuple[int, float]:
-            these = f"FROM events WHERE app = :app AND state = '{state}'"
+            these = f"FROM events WHERE app = :app AND state = '{state}' AND {DONE_AT} = 0"
             query = f"SELECT count(*), (SELECT {time} {these} ORDER BY {order} LIMIT 1) {these}"
             ((count, since),) = self._db.execute(query, {"app": self._app}).fetchall()
             return count, since if count else math.inf
