@@ -75,6 +75,13 @@ class Backlog:
         """Somebody waits for it, so it may overfill the queue, up to double."""
         return self._share(event, self._limits.concurrency) < 2
 
+    def room_for_awaited(self) -> int:
+        """How many more such events fit, if they are small."""
+        limits = self._limits
+        if self._bytes >= 2 * limits.queue_bytes:
+            return 0
+        return max(0, 2 * limits.queue_events + limits.concurrency - self.count)
+
     def _weigh(self, job: Job, sign: int) -> None:
         event = job.envelope
         self.count += sign

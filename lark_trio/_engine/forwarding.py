@@ -27,6 +27,8 @@ class Forwarding:
         self._owed: dict[str, tuple[Acks, trio.MemorySendChannel[Note]]] = {}
         self._receipts: dict[str, trio.MemorySendChannel[Note]] = {}
         self._all_answered = trio.lowlevel.ParkingLot()
+        #: The keys of callbacks that other replicas have just stored for us. `Supply` takes them.
+        self.incoming: list[str] = []
 
     def await_result(self, key: str, acks: Acks) -> None:
         """Of a callback that we have stored for another replica."""
@@ -41,13 +43,16 @@ class Forwarding:
         return acks
 
     def read(self, note: Note) -> None:
-        is_result = note.word in ("accept", "refuse")
-        owed = self._owed.get(note.key) if is_result else None
-        if reader := owed[1] if owed else None if is_result else self._receipts.get(note.key):
-            with suppress(trio.WouldBlock):
-                reader.send_nowait(note)
-        elif is_result:
-            self._inbox.post(Note(note.replica, note.key, "late"))
+        with suppress(trio.WouldBlock):
+            match note.word:
+                case "forwarded":
+                    self.incoming.append(note.key)
+                case "accept" | "refuse" if note.key in self._owed:
+                    self._owed[note.key][1].send_nowait(note)
+                case "accept" | "refuse":
+                    self._inbox.post(Note(note.replica, note.key, "late"))
+                case "sent" | "late" if note.key in self._receipts:
+                    self._receipts[note.key].send_nowait(note)
 
     def accept_all(self) -> None:
         """They are stored, and will run."""

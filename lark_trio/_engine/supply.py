@@ -152,6 +152,8 @@ class Supply:
             self._take_in(result.pending, arrived)
         if self.unstored:
             await self._see_off_the_rest(jobs, result, arrived)
+        if self._forwarding.incoming:
+            await self._fetch_forwarded(arrived)
         overdue = self._not_in_hand(result.overdue) if result.overdue else []
         if arrived.waiters or overdue:  # whoever waits for these must be ready for them first
             asleep = [key for key in arrived.waiters if key not in shared.backlog.jobs]
@@ -164,7 +166,8 @@ class Supply:
                 shared.line_up(job, replace(place, awaitable=False) if handler else place)
         if self._committed:
             self._committed.unpark_all()
-        if self.unstored or ((result.more or overdue) and self._has_room()):
+        is_behind = (result.more or overdue) and self._has_room()
+        if is_behind or self.unstored or self._forwarding.incoming:
             self._inbox.want_commit()
 
     async def _see_off_the_rest(
@@ -178,6 +181,13 @@ class Supply:
         for job, added in verdicts:
             if job in self.unstored:
                 self._see_off(job, added)
+
+    async def _fetch_forwarded(self, arrived: _Arrived) -> None:
+        """Like our own callbacks, those from other replicas go ahead of what is still stored."""
+        backlog = self._shared.backlog
+        keys, self._forwarding.incoming = self._forwarding.incoming, []
+        keys = [key for key in keys if key not in backlog.jobs and key not in self._inbox.ended]
+        await self._fetch(keys[: backlog.room_for_awaited()], arrived)
 
     async def _commit(
         self,

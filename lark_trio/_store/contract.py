@@ -73,7 +73,7 @@ class Added(enum.Enum):
     STORED = "stored"
     #: Stored for another client.
     RELAYED = "relayed"
-    #: Likewise, and a `Note` will bring its result.
+    #: Likewise. A `Note` tells that client, and another will bring its result.
     FORWARDED = "forwarded"
     KNOWN = "known"
     #: Refused, as nobody wants it or its owner has too much to do.
@@ -118,7 +118,8 @@ class Note(NamedTuple):
     #: Who gets it, or on arrival who sent it.
     replica: str
     key: str
-    word: Literal["accept", "refuse", "sent", "late"]
+    #: The store says "forwarded" as it adds one. Its result comes back, and then word of its ack.
+    word: Literal["forwarded", "accept", "refuse", "sent", "late"]
     result: bytes = b""
 
 

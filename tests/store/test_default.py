@@ -294,6 +294,31 @@ async def test_a_click_gets_its_toast_whichever_of_the_two_it_reaches(platform, 
             assert toast(await group.as_user("Boss").click(asked, "Go")) == "Thanks"
 
 
+@durable_inboxes
+async def test_a_forwarded_click_goes_ahead_of_its_owners_stored_backlog(platform, inbox):
+    chat, limits = platform.chat(), lark_trio.Limits(queue_bytes=100_000)
+    real, timers = bot(platform, inbox, grace_period=0), bot(platform, inbox)
+    small = bot(platform, inbox, limits, grace_period=0)
+    timers.on_timer("t")(anyio.sleep)
+
+    async def hang(message):
+        await anyio.sleep_forever()
+
+    async def clicked(click):
+        return cards.toast("here")
+
+    for client in (real, small):
+        client.on_message()(hang)
+        client.on_card_action()(clicked)
+    async with platform.serve(real):
+        await real.api.send(chat.id, cards.card(cards.button("Go", "go")))
+        await codes(*[await chat.say("x" * 20_000) for _ in range(20)])
+    async with serving(platform, small, timers) as (_, to_timers):
+        with only(platform, to_timers):
+            assert toast(await chat.click(await chat.next_message(), "Go")) == "here"
+        assert 0 < small.stats.queued < 10
+
+
 async def test_an_answer_finds_a_wait_that_the_bot_has_not_heard_of_yet(platform):
     chat, real = platform.chat(), bot(platform, "sqlite:///bot.db")
     seen, timers = recorder(real), only_timers(platform, "sqlite:///bot.db", chat)

@@ -13,7 +13,7 @@ from ..._base.settings import Limits, Timing
 from ..._base.values import Append, Call, Change
 from ..._wire.envelope import TIMER
 from .. import calls
-from ..contract import Added, Addition, Commit, Committed, Pending, Update, not_ours
+from ..contract import Added, Addition, Commit, Committed, Note, Pending, Update, not_ours
 from . import notes
 from .events import SqliteEvents, next_seq
 from .file import File
@@ -144,7 +144,7 @@ class Commits:
         known, last = events.known([addition.key for addition in additions])
         self.is_caught_up &= last <= self._last_seq
         is_for_others = any(not a.is_wanted for a in additions) and self.roles.has_other_bot()
-        rows, forwarded, seq = [], [], next_seq(max(last, self.cursor))
+        rows, forwarded, seq = [], {}, next_seq(max(last, self.cursor))
         for addition in additions:
             waiters = events.waiters(addition.addresses) if events.may_have_waits else ()
             if addition.key in known:
@@ -163,13 +163,14 @@ class Commits:
                         result.pending.append(Pending(addition.key, seq, keys))
                 elif addition.is_callback and self.roles.is_served(role):
                     result.added.append(Added.FORWARDED)
-                    forwarded.append(seq)
+                    forwarded[seq] = Note(notes.name_of(role), addition.key, "forwarded")
                 else:
                     result.added.append(Added.RELAYED)
                 self._last_seq, seq = seq, seq + 1
         events.add(rows, now)
         if forwarded:
-            events.claim_results(forwarded)
+            events.claim_results([*forwarded])
+            notes.post(self.file, ours, [*forwarded.values()], now)
 
     def _read(self, commit: Commit, result: Committed) -> None:
         result.waiting, result.more = self._waiting, not self.is_caught_up

@@ -85,6 +85,7 @@ local function add(key, kind, payload, chat, user, addresses, line, is_callback,
   call('HSET', event(key), 'type', kind, 'payload', payload, 'user', user, 'came', request.now,
     'addresses', cjson.encode(addresses), 'origin', is_callback and me or '')
   place({key = key, chat = chat, line = line, size = #payload}, partition, awaited and not is_callback)
+  if is_callback and not is_mine then post(owners[partition], key, 'forwarded', '') end
   return is_mine and 'stored' or is_callback and 'forwarded' or 'relayed'
 end
 
