@@ -154,7 +154,7 @@ class Transport:
     def speaker(self) -> str:
         """Who makes a call, as a journal knows them. A user's token differs from run to run."""
         user = "" if self._user is None else getattr(self._user, "open_id", "a user")
-        return f"{self._root._settings.app_id} {self.tenant_key} {user}"
+        return f"{self.settings.app_id} {self.tenant_key} {user}"
 
     @property
     def token_kind(self) -> str:
@@ -204,7 +204,7 @@ class Transport:
 
     def chat_lock(self, chat: str) -> Line:
         """Sends to one chat take turns, so that a rate limit does not reorder them."""
-        return Line(self._sessions.current.lines, (self.tenant_key, chat))
+        return Line(self.session.lines, (self.tenant_key, chat))
 
     async def call(
         self,
@@ -249,7 +249,7 @@ class Transport:
         guard: Guard | None = None,
     ) -> Awaitable[Object]:
         """Like `send`, but it returns the whole answer, with whatever stands beside ``data``."""
-        session, url = self._sessions.current, self._url(path)
+        session, url = self.session, self._url(path)
         endpoint = self._endpoint(method, path)
         if self._paces and not self._is_bulk and (pace := self._paces.get(endpoint.key)):
             pace.count(1)
@@ -366,7 +366,7 @@ class Transport:
         return Endpoint(found.label, f"{self.tenant_key} {found.key}") if self.tenant_key else found
 
     def _url(self, path: str) -> str:
-        return f"{self._root._settings.domain}/open-apis{path}"
+        return f"{self.settings.domain}/open-apis{path}"
 
     def _request(
         self,
@@ -377,6 +377,6 @@ class Transport:
         body: bytes | None,
         proof: dict[str, str],
     ) -> Awaitable[Response]:
-        settings = self._root._settings
+        settings = self.settings
         headers = json_headers(settings) | proof | headers
         return session.http.request(method, url, headers, body, settings.timing.request_timeout)

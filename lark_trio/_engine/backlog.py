@@ -60,8 +60,11 @@ class Backlog:
         return max(0, events), max(0, int(share * limits.queue_bytes) - self._bytes)
 
     def is_roomy(self, event: Envelope) -> bool:
-        """A quick test for the usual case. If it says no, `fits` has the last word."""
-        return self._share(event, 0) < TIMERS
+        """A quick test for the usual case. If it says no, `fits` has the last word.
+
+        An empty queue takes an event of any size.
+        """
+        return not self.count or self._share(event, 0) < TIMERS
 
     def fits(self, event: Envelope, with_slots: int) -> bool:
         share = self._share(event, with_slots)

@@ -52,15 +52,15 @@ class Events:
             if not await self._runs.may_begin(turn):
                 return
             run, outcome = await self._runs.attempt(turn)
-            match outcome:
-                case Place():  # the turn was for finding its line
-                    self._shared.line_up(turn.job, outcome)
-                case Outcome(Verdict.HANDLED):
+            if isinstance(outcome, Place):  # the turn was for finding its line
+                return self._shared.line_up(turn.job, outcome)
+            match outcome.verdict:
+                case Verdict.HANDLED:
                     self._endings.finish(turn.job, "handled", outcome.result)
                     run.untie()
-                case Outcome(Verdict.UNMATCHED):
+                case Verdict.UNMATCHED:
                     await self._turn_down(turn)
-                case Outcome(Verdict.LOST):
+                case Verdict.LOST:
                     self._shared.let_go(turn.job)
                     self._shared.story.tell(run.key, turn.job.entry.type, "lost")
                 case _:

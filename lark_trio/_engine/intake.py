@@ -47,7 +47,7 @@ class Intake:
         addresses = addresses_of(event)
         if (job := shared.backlog.jobs.get(event.key)) is not None:
             self._add_copy(job, ack)
-        elif self._supply.is_closed or (shared.backlog.count and self._is_full(event, addresses)):
+        elif self._supply.is_closed or self._is_full(event, addresses):
             self._shed(event, ack)
         else:
             job = Job(

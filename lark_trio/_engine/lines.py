@@ -165,8 +165,7 @@ class Lines:
         """If it is queued."""
         if job.is_queued:
             self._dequeue(line := self._line_of(job), job)
-            if line.routes:
-                self._note_routed(job)
+            self._note_routed(line, job)
             self._review(line)
 
     async def next_turn(self) -> Turn:
@@ -239,7 +238,7 @@ class Lines:
             self._review(line)
 
     async def wait_until_idle(self) -> None:
-        """Until no turn is under way and none is to come soon.
+        """After `hurry`: until no turn is under way and none is to come soon.
 
         It waits for no retry, and for nothing that is held back with no end in sight.
         """
@@ -325,8 +324,7 @@ class Lines:
 
     def _release(self, line: _Line, job: Job) -> None:
         line.has_turn = False
-        if line.routes:
-            self._note_routed(job)
+        self._note_routed(line, job)
         self._count_slots(-1)
         self._review(line)
 
@@ -335,10 +333,12 @@ class Lines:
         if self._under_way == self._concurrency - 1 or self._is_hurried:
             self._dispatcher.wake()
 
-    def _note_routed(self, job: Job) -> None:
-        del self._unrouted[bisect.bisect_left(self._unrouted, job.number)]
-        for line in self._behind_unrouted.reached(next(iter(self._unrouted), math.inf)):
-            self._review(line)
+    def _note_routed(self, line: _Line, job: Job) -> None:
+        """`job` has left `line`. If that was for finding its place, others may have waited."""
+        if line.routes:
+            del self._unrouted[bisect.bisect_left(self._unrouted, job.number)]
+            for other in self._behind_unrouted.reached(next(iter(self._unrouted), math.inf)):
+                self._review(other)
 
     def _is_held_briefly(self) -> bool:
         return any(self._due) and max(self._holds.values(), default=0) < math.inf

@@ -98,7 +98,7 @@ class Runs:
         shared.counters.running += 1
         try:
             # No crash is held against it while it waits to run alone.
-            if job.entry.starts and job.entry.is_suspect:
+            if job.entry.is_suspect:
                 with turn.without_slot(), trio.CancelScope() as run.scope:
                     await self._isolation.clear_the_way(run)
                     job.entry.note_start()

@@ -145,8 +145,7 @@ class Inbox:
                 written.event.set()
         for end in ends:
             self.ended.discard(end.key)
-        if self._trouble != "" or Added.FULL in result.added:
-            self._note_health(result, bool(additions))
+        self._note_health(result, bool(additions))
         return result
 
     def close(self) -> None:

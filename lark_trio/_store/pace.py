@@ -15,13 +15,14 @@ class Pace:
 
     def __init__(self) -> None:
         self.rows, self.bytes = MAX_ROWS, MAX_BYTES
-        self.is_reduced = False
+
+    @property
+    def is_reduced(self) -> bool:
+        return self.rows < MAX_ROWS or self.bytes < MAX_BYTES
 
     def note_failure(self) -> None:
         self.rows, self.bytes = max(1, self.rows // 4), max(4096, self.bytes // 4)
-        self.is_reduced = True
 
     def note_success(self, seconds: float) -> None:
         if seconds < QUICK:
             self.rows, self.bytes = min(MAX_ROWS, 2 * self.rows), min(MAX_BYTES, 2 * self.bytes)
-            self.is_reduced = self.rows < MAX_ROWS or self.bytes < MAX_BYTES

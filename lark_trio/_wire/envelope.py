@@ -60,7 +60,7 @@ class Envelope:
             self.is_direct = message.get("chat_type") == "p2p"
             self.is_from_bot = sender.get("sender_type") in BOTS
             self.has_mentions = bool(message.get("mentions"))
-            if "thread_id" in message and (thread_id := as_text(message["thread_id"])):
+            if thread_id := as_text(message.get("thread_id")):
                 self.thread_id = thread_id
                 self.root_id = as_text(message.get("root_id") or message.get("parent_id"))
         elif type == CARD_ACTION:
@@ -81,7 +81,7 @@ class Envelope:
     @property
     def is_tick(self) -> bool:
         """Whether it is a schedule's, and no timer that somebody has set."""
-        return self.id.startswith(TICK) and self.is_timer
+        return self.is_timer and self.id.startswith(TICK)
 
     @property
     def body(self) -> Object:
@@ -100,8 +100,7 @@ class Envelope:
             name = self.body.get("conversation") if self.is_timer else self.card_conversation
             return as_text(name)
         message = as_object(self.body.get("message"))
-        kind = message.get("chat_type")
-        return conversations.name_of(message, is_direct=kind == "p2p") if kind else ""
+        return conversations.name_of(message, self.is_direct) if message.get("chat_type") else ""
 
     @property
     def created_at(self) -> datetime | None:

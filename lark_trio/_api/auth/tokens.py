@@ -89,9 +89,8 @@ class Expiring:
         return self._token is not None and self._token.age() < self._token.lifetime
 
     async def authorization(self, session: Session) -> str:
-        if (token := self._token) is not None and token.age() < token.lifetime:
-            return token.authorization
-        await session.fetch_once(self, lambda: not self.is_valid, self._replace)
+        if not self.is_valid:
+            await session.fetch_once(self, lambda: not self.is_valid, self._replace)
         assert self._token is not None
         return self._token.authorization
 

@@ -64,6 +64,6 @@ def place_of(event: Envelope, order: Order, route: Route | None = None, key: str
 def _priority(event: Envelope, order: Order) -> Priority:
     if event.is_callback:
         return Priority.PROMPT
-    if order is False or (event.is_timer and event.is_tick):
+    if order is False or event.is_tick:
         return Priority.URGENT
     return Priority.LATER if event.is_timer and order is None else Priority.NORMAL

@@ -85,13 +85,11 @@ class Pipe(trio.abc.Stream):
         self._writer.wake()
 
     async def write_forever(self) -> NoReturn:
-        while True:
-            await self._write()
-            await self._writer.sleep()
-
-    async def _write(self) -> None:
         outbox, unsent, liveness = self._outbox, self._unsent, self._liveness
-        while unsent or outbox:
+        while True:
+            if not (unsent or outbox):
+                liveness.writing_since, self._writing = None, False
+                await self._writer.sleep()
             liveness.writing_since = now = trio.current_time()
             while outbox and self.frame and len(unsent) < CHUNK:
                 await self.frame(outbox[0])
@@ -103,7 +101,6 @@ class Pipe(trio.abc.Stream):
             await self._stream.send_all(chunk)
             if self._progress:
                 self._progress.unpark_all()
-        liveness.writing_since, self._writing = None, False
 
     async def written(self) -> None:
         """Wait until the writer has nothing left."""

@@ -58,7 +58,7 @@ _RECORD = "REPLACE INTO journal SELECT ?, ?, * FROM (VALUES {})"
 
 class SqliteEvents:
     def __init__(self, file: File) -> None:
-        self._db, self._app = file.cursor, file.app
+        self._cursor, self._app = file.cursor, file.app
         self.role = ""
         #: False only if no wait is stored, which saves looking for any.
         self.may_have_waits = True
@@ -66,16 +66,19 @@ class SqliteEvents:
     # Writing
 
     def known(self, keys: Sequence[str]) -> tuple[set[str], int]:
-        """Those that are stored, and `last_seq`. It also notices another client's first wait."""
+        """Those of one or more that are stored, and `last_seq`.
+
+        It also notices another client's first wait.
+        """
         found: set[str] = set()
         for query, some in _statements(_KNOWN, keys):
-            (last,), (has_waits,), *rows = self._db.execute(query, (self._app, *some))
+            (last,), (has_waits,), *rows = self._cursor.execute(query, (self._app, *some))
             found.update(*rows)
             self.may_have_waits |= has_waits == 1
         return found, last
 
     def last_seq(self) -> int:
-        return int(self._db.execute(_LAST_SEQ).fetchall()[0][0])
+        return int(self._cursor.execute(_LAST_SEQ).fetchall()[0][0])
 
     def add(self, rows: Sequence[tuple[int, str, Addition]], now: float) -> None:
         """Each with its `seq` and its role."""
@@ -85,14 +88,14 @@ class SqliteEvents:
             events += seq, role, new.key, new.type, new.chat, new.user
             payloads += seq, new.payload, "\n".join(new.addresses)
         for query, cells in _statements(_ADD_EVENTS, events, 6):
-            self._db.execute(query, (self._app, now, *cells))
+            self._cursor.execute(query, (self._app, now, *cells))
         for query, cells in _statements(_ADD_PAYLOADS, payloads, 3):
-            self._db.execute(query, cells)
+            self._cursor.execute(query, cells)
 
     def claim_results(self, seqs: Sequence[int]) -> None:
         """Of callbacks that we have stored for another role, and whose acks we owe."""
         rows = [(name_of(self.role), seq) for seq in seqs]
-        self._db.executemany("UPDATE payloads SET origin = ? WHERE seq = ?", rows)
+        self._cursor.executemany("UPDATE payloads SET origin = ? WHERE seq = ?", rows)
 
     def update(self, updates: Sequence[Update], now: float) -> list[str]:
         """Returns the keys of those that have ended already."""
@@ -110,7 +113,7 @@ class SqliteEvents:
             alike.setdefault(status, []).append(update.key)
         for values, keys in alike.items():
             for query, some in _statements(_UPDATE, keys):
-                self._db.execute(query, (*values, now, self._app, *some))
+                self._cursor.execute(query, (*values, now, self._app, *some))
         return lost
 
     def is_unfinished(self, key: str) -> bool:
@@ -132,16 +135,16 @@ class SqliteEvents:
                 rows = [
                     (self._app, update.key, name, a, wait.deadline) for a in wait.addresses or [""]
                 ]
-                self._db.executemany("INSERT INTO waits VALUES (?, ?, ?, ?, ?)", rows)
+                self._cursor.executemany("INSERT INTO waits VALUES (?, ?, ?, ?, ?)", rows)
 
     def requeue(self, app: str, key: str, role: str | None = None) -> None:
         """To the back, where a cursor will reach it. With no `role`, it keeps its own."""
         where, seq = "WHERE app = ? AND key = ?", next_seq(self.last_seq())
-        self._db.execute(
+        self._cursor.execute(
             f"UPDATE payloads SET seq = ? WHERE seq = (SELECT seq FROM events {where})",
             (seq, app, key),
         )
-        self._db.execute(
+        self._cursor.execute(
             f"UPDATE events SET seq = ?, state = 'pending', role = coalesce(?, role) {where}",
             (seq, role, app, key),
         )
@@ -168,7 +171,9 @@ class SqliteEvents:
         )
         page: list[Pending] = []
         size = 0
-        with closing(self._db.connection.execute(query, (self._app, self.role, cursor))) as rows:
+        with closing(
+            self._cursor.connection.execute(query, (self._app, self.role, cursor))
+        ) as rows:
             for row in rows:
                 if len(page) >= room.events or size >= room.bytes:
                     return page, True
@@ -222,7 +227,7 @@ class SqliteEvents:
 
     def _rows(self, query: str, *args: object) -> list[Any]:
         """For a statement whose first variable is the app."""
-        return self._db.execute(query, (self._app, *args)).fetchall()
+        return self._cursor.execute(query, (self._app, *args)).fetchall()
 
 
 def next_seq(last: int) -> int:
