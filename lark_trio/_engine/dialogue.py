@@ -32,6 +32,10 @@ if TYPE_CHECKING:
 
 #: At a deadline, for the store to hand out what came before it.
 CATCH_UP_WAIT = 5.0
+#: The deadline of a stored wait that has none of its own.
+DAY = 86400
+#: The name of one that has no record.
+NEXT_CLICK = "next click"
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,7 @@ class Dialogue:
     async def until_pressed(self, wanted: Wanted) -> None:
         """Other users' presses are answered too, and change nothing."""
         effect, now = self._at.effect("stop button", STOP_BUTTON), self._clock.now()
-        with self._open(effect, Asked("", wanted, now, now + 86400)) as wait:
+        with self._open(effect, Asked("", wanted, now, now + DAY)) as wait:
             while True:
                 while press := wait.next_candidate(math.inf):
                     is_theirs = wanted.is_for(press.envelope)
@@ -95,7 +99,7 @@ class Dialogue:
             return job.place.line == line if line else job.envelope.conversation == conversation
 
         watch = self._shared.waits.watch(wanted, self._job, now, counts)
-        with self._open(effect, Asked("", wanted, now, now + 86400), watch):
+        with self._open(effect, Asked("", wanted, now, now + DAY), watch):
             await watch.noticed.wait()
 
     async def _new(self, question: Question) -> Asked:
@@ -231,6 +235,14 @@ class Dialogue:
         effect.revise(asked.encode(), "aside" if is_aside else "")
         stored = None if asked.end else StoredWait(asked.wanted.addresses, asked.deadline)
         self._job.entry.waits[effect.name] = stored
-        if stored and effect.subject == WAIT:
-            self._run.open_waits[effect.name] = asked.words
+        if effect.subject == WAIT:
+            self._job.entry.waits[NEXT_CLICK] = self._next_click(asked)
+            if stored:
+                self._run.open_waits[effect.name] = asked.words
         self._run.save()
+
+    def _next_click(self, asked: Asked) -> StoredWait | None:
+        """A run may wait at a card again, so its clicks come here until the run's next wait."""
+        if asked.end == "answered" and asked.wanted.type == CARD_ACTION:
+            return StoredWait(asked.wanted.addresses, self._clock.now() + DAY)
+        return None

@@ -313,8 +313,9 @@ async def test_a_reminder_beside_a_wait_outlives_deploys(platform, inbox):
         assert await texts(chat, 1) == ["yes 1"]
 
 
-async def test_waits_have_a_bound(platform):
-    client = bot(platform, limits=Limits(waits=2))
+@every_inbox
+async def test_waits_have_a_bound(platform, inbox):
+    client = bot(platform, inbox, Limits(waits=2))
 
     @client.on_message()
     async def handler(message):

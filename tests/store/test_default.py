@@ -295,6 +295,39 @@ async def test_a_click_gets_its_toast_whichever_of_the_two_it_reaches(platform, 
 
 
 @durable_inboxes
+@on_both
+async def test_a_click_between_two_waits_counts_at_either_of_the_two(platform, inbox, caplog):
+    caplog.set_level("DEBUG", "lark_trio.handlers")
+    group, real, timers = platform.chat(group=True), bot(platform, inbox), bot(platform, inbox)
+    real.on_message()(anyio.sleep)
+    counted = anyio.Event()
+
+    @timers.on_timer("poll")
+    async def poll(timer):
+        sent = await timer.api.send(group.id, cards.card(cards.button("Vote", "vote")))
+        for votes in (1, 2):
+            click = await timer.wait_for_click(sent, anyone=True, timeout=60)
+            await click.answer(cards.toast(f"Vote {votes}"))
+            await counted.wait()
+
+    async def second_vote():
+        assert toast(await group.as_user("Bob").click(card, "Vote")) == "Vote 2"
+
+    async with serving(platform, real, timers) as (to_bot, _):
+        await timers.schedule("poll", after=0)
+        card = await group.next_message()
+        await eventually(lambda: ": waits" in caplog.text)
+        with only(platform, to_bot):
+            assert toast(await group.click(card, "Vote")) == "Vote 1"
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(second_vote)
+                await eventually(lambda: sum(real.stats.events.values()) == 2)
+                counted.set()
+            await eventually(lambda: timers.stats.running == 0)
+            assert "no longer open" in toast(await group.click(card, "Vote"))
+
+
+@durable_inboxes
 async def test_a_forwarded_click_goes_ahead_of_its_owners_stored_backlog(platform, inbox):
     chat, limits = platform.chat(), lark_trio.Limits(queue_bytes=100_000)
     real, timers = bot(platform, inbox, grace_period=0), bot(platform, inbox)

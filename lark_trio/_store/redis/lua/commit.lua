@@ -75,7 +75,7 @@ function ops.commit()
 
   answer.notes, answer.unblocked = take_notes(), call('SMEMBERS', nudges(me))
   if #answer.unblocked > 0 then call('DEL', nudges(me)) end
-  answer.next_timer, answer.waiting = next_timer('-inf'), call('ZCARD', DEADLINES)
+  answer.next_timer, answer.waiting = next_timer('-inf'), call('ZCARD', WAITING)
   for _, key in ipairs(request.fetch) do
     if is_ours(load(key)) then table.insert(answer.fetched, (hand_out(key, {}))) end
   end
