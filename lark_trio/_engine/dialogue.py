@@ -242,7 +242,10 @@ class Dialogue:
         self._run.save()
 
     def _next_click(self, asked: Asked) -> StoredWait | None:
-        """A run may wait at a card again, so its clicks come here until the run's next wait."""
-        if asked.end == "answered" and asked.wanted.type == CARD_ACTION:
+        """`wait_for_click` is often in a loop, so its card's clicks come here until the next wait.
+
+        The card of an `ask` has had its answer, and may have new buttons for another client.
+        """
+        if asked.end == "answered" and asked.wanted.type == CARD_ACTION and asked.card is None:
             return StoredWait(asked.wanted.addresses, self._clock.now() + DAY)
         return None

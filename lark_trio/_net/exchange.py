@@ -131,9 +131,11 @@ class Connection:
     ) -> None:
         """A long body moves the deadline of `scope` on for as long as it makes progress."""
         self._answer.begin(bodiless=method == "HEAD")
-        with suppress(trio.BrokenResourceError):  # the peer may have said why it hung up
+        try:
             await self._stream.send_all(_head(method, target, headers) + body[:CHUNK])
             self._sent = len(body) <= CHUNK
+        except trio.BrokenResourceError:  # the peer may have said why it hung up
+            self._sent = False
         if len(body) > CHUNK:
             # Listen meanwhile: a refusal can come early, and TLS cannot read after a failed write.
             async with open_nursery() as nursery:

@@ -271,12 +271,13 @@ async def test_beside_the_bot_it_uses_up_nothing_and_its_questions_are_answered(
 @on_both
 async def test_a_click_gets_its_toast_whichever_of_the_two_it_reaches(platform, inbox):
     group, real, timers = platform.chat(group=True), bot(platform, inbox), bot(platform, inbox)
-    card = cards.card(cards.button("Go", "go"))
+    card, done = cards.card(cards.button("Go", "go")), anyio.Event()
 
     @timers.on_timer("t")
     async def ask(timer):
         click = await timer.ask(card, to=group.id, by="ou_boss", timeout=60)
         await click.answer(cards.toast("Thanks"))
+        await done.wait()
 
     @real.on_card_action()
     async def count(click):
@@ -292,6 +293,8 @@ async def test_a_click_gets_its_toast_whichever_of_the_two_it_reaches(platform, 
         with only(platform, to_bot):
             assert "somebody else" in toast(await group.click(asked, "Go"))
             assert toast(await group.as_user("Boss").click(asked, "Go")) == "Thanks"
+            assert toast(await group.click(asked, "Go")) == "Counted"  # while the asker works
+        done.set()
 
 
 @durable_inboxes
