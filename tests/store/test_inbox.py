@@ -326,7 +326,12 @@ async def test_replicas_killed_at_random_under_load_lose_nothing(platform, inbox
             acked.add(text)
     assert len(acked - set(handled(tmp_path))) > 0, "no kill caught work in progress"
     async with replica(platform, inbox, **settings):
-        await eventually(lambda: acked <= set(handled(tmp_path)), timeout=60)
+        with trio.fail_after(60):
+            while not acked <= set(handled(tmp_path)):
+                # By chance, the kills can strike one event until it is taken for their cause.
+                if dead := (await run_cli("inbox", "list", "--inbox", inbox))[1].splitlines():
+                    assert all("the process died in each" in line for line in dead)
+                    await run_cli("inbox", "retry", "--all", "--inbox", inbox)
     assert len(acked) > 100
     assert len(handled(tmp_path)) < 1.2 * len(set(handled(tmp_path)))
 
