@@ -5,6 +5,8 @@ from __future__ import annotations
 from datetime import timedelta
 from weakref import WeakSet
 
+import trio
+
 from .._bot.state.scheduling import FURTHEST
 from .._bot.state.storable import check_seconds
 from .._client.client import BaseClient
@@ -23,11 +25,14 @@ class TimeControls:
         """
         if not 0 <= (step := check_seconds("seconds", seconds)) <= FURTHEST:
             raise ValueError(f"time goes forward, by 100 years at most, and not by {step:g} s")
+        bots = [parts_of(client) for client in self._attached if isinstance(client, BaseClient)]
+        for parts in bots:  # an engine on another thread may be about to set a retry's time
+            if parts.serving is not None:
+                await parts.host.engine(trio.lowlevel.checkpoint)
         self._ahead += step
-        clients = list(self._attached)
-        for client in clients:
+        for client in list(self._attached):
             self._set_clock(client)
-        for parts in [parts_of(client) for client in clients if isinstance(client, BaseClient)]:
+        for parts in bots:
             if parts.serving is not None:
                 await parts.host.engine(parts.serving.catch_up)
 

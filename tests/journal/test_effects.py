@@ -1,5 +1,7 @@
 """A handler that runs again repeats nothing. Each is one that an ordinary author would write."""
 
+import time
+
 import anyio
 import pytest
 from replaying import bot, dead, fail_once, route, visible
@@ -363,6 +365,28 @@ async def test_a_stream_that_broke_off_says_so_until_it_is_mended(platform):
         await platform.advance(601)
         await delivery.handled()
     assert visible(chat) == ["It is safe to delete the table only after a backup"]
+
+
+@on_both
+async def test_advance_counts_for_a_retry_that_is_just_being_set(platform):
+    client, is_failing = bot(platform, retry_delay=600), []
+
+    class SlowToTell(Exception):
+        def __str__(self):
+            is_failing.append(True)
+            time.sleep(0.05)  # on the engine's thread, which for `aio` is not the test's
+            return "a passing failure"
+
+    @client.on_message()
+    async def handler(message):
+        if message.attempt == 1:
+            raise SlowToTell
+
+    async with platform.serve(client):
+        delivery = await platform.chat().say("?")
+        await eventually(lambda: is_failing)
+        await platform.advance(601)
+        assert await delivery.handled() == "handled"
 
 
 async def test_a_finished_stream_that_differs_arrives_too(platform):
